@@ -25,13 +25,13 @@ type Cache struct {
 	recent      list.List // of *cacheEntry, the last used first
 }
 
-// cacheKey names a chunk, by its place among a segment's, or the footer.
+// cacheKey names a chunk, by its place among a segment's, or the footer, or the arrivals.
 type cacheKey struct {
 	seg   uint64
 	chunk int
 }
 
-const footerChunk = -1
+const footerChunk, runsChunk = -1, -2
 
 type cacheEntry struct {
 	key   cacheKey
@@ -109,12 +109,14 @@ func (c *Cache) remove(element *list.Element) {
 	c.size -= entry.size
 }
 
-// forget removes a segment's footer.
+// forget removes a segment's footer and arrivals.
 func (c *Cache) forget(seg *Segment) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if element := c.entries[cacheKey{seg.id, footerChunk}]; element != nil {
-		c.remove(element)
+	for _, chunk := range []int{footerChunk, runsChunk} {
+		if element := c.entries[cacheKey{seg.id, chunk}]; element != nil {
+			c.remove(element)
+		}
 	}
 }
 

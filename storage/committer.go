@@ -74,7 +74,7 @@ type tablePlace struct {
 func (s *Store) commitGroup(group []*request) {
 	places, marks := map[*Table]tablePlace{}, map[markKey]markValue{}
 	full, err := s.diskFull(), s.beginWAL()
-	now := s.opts.Clock.Now()
+	now, arrival := s.arrive()
 	admitted := group[:0]
 	s.group = s.group[:0]
 	for _, r := range group {
@@ -87,8 +87,8 @@ func (s *Store) commitGroup(group []*request) {
 			continue
 		}
 		if admitted = append(admitted, r); !r.result.Duplicate {
-			r.arrival = now.UnixMicro()
-			r.stamp(r.encoded)
+			r.clock, r.arrival = now.UnixMicro(), arrival
+			r.encoded = r.stamp(r.encoded)
 			s.group = s.wal.frame(s.group, r.encoded)
 		}
 	}
@@ -97,6 +97,7 @@ func (s *Store) commitGroup(group []*request) {
 			s.publish(admitted, now)
 		}
 	}
+	s.arrived()
 	for _, r := range admitted {
 		r.done <- err
 	}
@@ -159,7 +160,7 @@ func (s *Store) publish(admitted []*request, began time.Time) {
 		}
 		for i, f := range r.fits {
 			f.table.shape.Store(f.after)
-			f.table.append(r.entries[i].batch, r.arrival)
+			f.table.append(r.entries[i].batch, &r.record)
 		}
 		for _, m := range r.marks {
 			s.marks.apply(m)

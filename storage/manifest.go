@@ -22,6 +22,7 @@ type manifest struct {
 type edit struct {
 	ID     string               `json:"id,omitempty"`
 	Uptime time.Duration        `json:"uptime"`
+	Time   int64                `json:"time,omitempty"` // no later commit arrives before it
 	WAL    *walRange            `json:"wal,omitempty"`
 	Marks  []byte               `json:"marks,omitempty"`
 	Tables map[string]tableEdit `json:"tables,omitempty"`
@@ -114,7 +115,7 @@ func (s *Store) save(e edit) error {
 		_ = s.replaceManifest() // if there is no room for a new file, the old one serves
 	}
 	s.mu.Lock()
-	e.Uptime = s.marks.uptime
+	e.Uptime, e.Time = s.marks.uptime, s.time.now
 	s.mu.Unlock()
 	payload, err := json.Marshal(e)
 	if err = cmp.Or(err, s.Err()); err != nil {
@@ -152,7 +153,7 @@ func (s *Store) apply(e edit) {
 func (s *Store) replaceManifest() error {
 	s.mu.Lock()
 	e := edit{
-		ID: s.id, Uptime: s.marks.uptime, WAL: &s.manifest.wal, Tables: map[string]tableEdit{},
+		ID: s.id, Uptime: s.marks.uptime, Time: s.time.now, WAL: &s.manifest.wal, Tables: map[string]tableEdit{},
 		Marks: s.marks.encode(slices.Collect(maps.Keys(s.marks.all))),
 	}
 	for name, t := range s.tables {

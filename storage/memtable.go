@@ -7,23 +7,18 @@ import (
 	"github.com/hotfootdb/hotfoot/column"
 )
 
-// span is the positions that a memtable or segment covers, and when they arrived, in Unix microseconds.
+// span is the positions that a memtable or segment covers, and what the clock said when they arrived, in Unix microseconds.
 type span struct {
-	From     int64     `json:"from"`
-	To       int64     `json:"to"`
-	Last     int64     `json:"last"`     // the latest arrival
-	Arrivals []arrival `json:"arrivals"` // a sample that starts at From
-}
-
-type arrival struct {
-	Position int64 `json:"p"`
-	Time     int64 `json:"t"`
+	From     int64 `json:"from"`
+	To       int64 `json:"to"`
+	Last     int64 `json:"last"`     // the latest arrival
+	Arrivals []Run `json:"arrivals"` // a sample that starts at From
 }
 
 func (p *span) extend(rows int, now int64) {
 	const samples = 1000 // of a span's life so far, and at most one a second
 	if n := len(p.Arrivals); n == 0 || now-p.Arrivals[n-1].Time >= max(1e6, (now-p.Arrivals[0].Time)/(samples/2)) {
-		p.Arrivals = append(p.Arrivals, arrival{Position: p.To, Time: now})
+		p.Arrivals = append(p.Arrivals, Run{Position: p.To, Time: now})
 	}
 	p.To, p.Last = p.To+int64(rows), max(p.Last, now)
 }
@@ -32,17 +27,18 @@ func (p *span) extend(rows int, now int64) {
 type memtable struct {
 	span
 	frame  frame
+	runs   []Run // of every commit
 	size   int64
 	wal    uint64 // the log file that holds its first row
 	frozen bool   // it takes no more rows, and waits to be sealed
 }
 
 // append adds a synced batch that fits the table. The caller holds mu.
-func (t *Table) append(b *column.Batch, now int64) {
+func (t *Table) append(b *column.Batch, r *record) {
 	if b.Rows == 0 {
 		return
 	}
-	s, m := t.store, t.active()
+	s, m, now := t.store, t.active(), r.clock
 	if m != nil && (t.tooOld(m, now) || m.To != t.next) {
 		s.freeze(m)
 		m = nil
@@ -55,8 +51,9 @@ func (t *Table) append(b *column.Batch, now int64) {
 		t.memtables = append(t.memtables, m)
 	}
 	m.frame.append(b)
+	m.runs = extendRuns(m.runs, Run{Position: m.To, Time: r.arrival})
 	m.extend(b.Rows, now)
-	size := m.frame.size()
+	size := m.frame.size() + int64(runBytes*len(m.runs))
 	if nearlyFull := s.opts.SegmentBytes / 8 * 7; m.size < nearlyFull && size >= nearlyFull {
 		go t.allocateAhead(m.frame.view(), float64(s.opts.SegmentBytes)/float64(size))
 	}

@@ -122,7 +122,13 @@ func (t *Table) merge(run []*Segment) error {
 	merged := &Segment{span: joinSpans(run)}
 	rows, positions := &frame{}, &column.Vector{Type: column.Int64}
 	var buffers segmentBuffers
+	var arrivals []Run
 	for _, g := range run {
+		some, err := s.cache.runs(g)
+		if err != nil {
+			return t.unlessOvertaken(run, err)
+		}
+		arrivals = append(arrivals, some...)
 		p, err := s.cache.newSegmentPart(g, &Scan{}, &buffers)
 		if err == nil {
 			err = p.appendTo(rows, positions, slices.Sorted(maps.Values(p.index)))
@@ -133,7 +139,7 @@ func (t *Table) merge(run []*Segment) error {
 		}
 		merged.Level = max(merged.Level, g.Level+1)
 	}
-	if err := t.writeSegment(merged, rows, positions); errors.Is(err, ErrFailed) {
+	if err := t.writeSegment(merged, rows, positions, arrivals); errors.Is(err, ErrFailed) {
 		return err
 	} else if err != nil {
 		return t.unlessOvertaken(run, err)

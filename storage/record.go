@@ -11,13 +11,15 @@ import (
 // record is one request as the log holds it: decoded columns, so that replay runs no script. Integers are
 // little-endian, and docs/formats.md draws a batch.
 //
-//	arrival, Unix µs i64 | entries u32 | first position i64 × entries
+//	the clock, Unix µs i64 | entries u32 | first position i64 × entries
 //	entries ×   table name (uvarint length, bytes) | batch
 //	marks       to the end of the record, 40 bytes each
+//	arrival     Unix µs i64, after the marks, only if it is not the clock's time; the top bit of entries is then set
 //
 //	mark        first 16 bytes of SHA-256(key) | offset i64 | digest u64 | uptime to keep it, ns i64 (0: for ever)
 type record struct {
-	arrival int64 // Unix microseconds
+	clock   int64 // Unix microseconds
+	arrival int64 // likewise: see logTime
 	entries []entry
 	marks   []markUpdate
 }
@@ -28,7 +30,7 @@ type entry struct {
 	batch    *column.Batch
 }
 
-// appendTo encodes r. The arrival and positions come first and have a fixed size, so that a writer can
+// appendTo encodes r. The time and positions come first and have a fixed size, so that a writer can
 // encode in parallel with others and leave only stamp to the committer.
 func (r *record) appendTo(buf []byte) []byte {
 	buf = le.AppendUint32(le.AppendUint64(buf, 0), uint32(len(r.entries)))
@@ -43,23 +45,38 @@ func (r *record) appendTo(buf []byte) []byte {
 	return buf
 }
 
-const recordPrefixSize = 12
+const (
+	recordPrefixSize = 12
+	hasArrival       = 1 << 31
+)
 
-func (r *record) stamp(encoded []byte) {
-	le.PutUint64(encoded, uint64(r.arrival))
+func (r *record) stamp(encoded []byte) []byte {
+	le.PutUint64(encoded, uint64(r.clock))
 	for i, e := range r.entries {
 		le.PutUint64(encoded[recordPrefixSize+8*i:], uint64(e.position))
 	}
+	if r.arrival == r.clock {
+		return encoded
+	}
+	le.PutUint32(encoded[8:], uint32(len(r.entries))|hasArrival)
+	return le.AppendUint64(encoded, uint64(r.arrival))
 }
 
 var errBadRecord = errors.New("malformed record")
 
 func decodeRecord(b []byte) (r record, err error) {
-	if len(b) < recordPrefixSize || int(le.Uint32(b[8:])) > (len(b)-recordPrefixSize)/8 {
+	if len(b) < recordPrefixSize {
 		return r, errBadRecord
 	}
-	r.arrival, r.entries = int64(le.Uint64(b)), make([]entry, le.Uint32(b[8:]))
-	b = b[recordPrefixSize:]
+	r.clock, r.arrival = int64(le.Uint64(b)), int64(le.Uint64(b))
+	entries := le.Uint32(b[8:])
+	if b = b[recordPrefixSize:]; entries&hasArrival != 0 && len(b) >= 8 {
+		r.arrival, entries, b = int64(le.Uint64(b[len(b)-8:])), entries&^hasArrival, b[:len(b)-8]
+	}
+	if int(entries) > len(b)/8 {
+		return r, errBadRecord
+	}
+	r.entries = make([]entry, entries)
 	for i := range r.entries {
 		r.entries[i].position, b = int64(le.Uint64(b)), b[8:]
 	}

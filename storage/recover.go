@@ -59,6 +59,7 @@ func (s *Store) loadManifest() error {
 			return err
 		}
 		s.id, s.marks.uptime = cmp.Or(e.ID, s.id), e.Uptime
+		s.time.now = max(s.time.now, e.Time)
 		s.manifest.base = cmp.Or(s.manifest.base, int64(len(payload)))
 		s.apply(e)
 		return s.marks.load(e.Marks)
@@ -128,6 +129,7 @@ func (s *Store) replayRecord(payload []byte, gaps bool) error {
 	if err != nil {
 		return err
 	}
+	s.time.now = max(s.time.now, r.arrival)
 	for _, e := range r.entries {
 		t := s.tables[e.table]
 		if t == nil {
@@ -137,7 +139,7 @@ func (s *Store) replayRecord(payload []byte, gaps bool) error {
 		if err != nil {
 			return err
 		}
-		t.shape.Store(shape.Dated(r.arrival))
+		t.shape.Store(shape.Dated(r.clock))
 		if e.position < t.state.Sealed {
 			continue
 		}
@@ -145,7 +147,7 @@ func (s *Store) replayRecord(payload []byte, gaps bool) error {
 			return fmt.Errorf("table %q goes on at position %d, not %d", e.table, e.position, t.next)
 		}
 		t.next = e.position
-		t.append(e.batch, r.arrival)
+		t.append(e.batch, &r)
 	}
 	for _, m := range r.marks {
 		s.marks.apply(m)

@@ -63,7 +63,7 @@ func (t *Table) seal(m *memtable) error {
 	rows := m.frame.view()
 	s.mu.Unlock()
 	seg := &Segment{span: m.span}
-	if err := t.writeSegment(seg, rows, nil); err != nil {
+	if err := t.writeSegment(seg, rows, nil, m.runs); err != nil {
 		return err
 	}
 	return t.update(func(e *tableEdit) error {
@@ -74,7 +74,7 @@ func (t *Table) seal(m *memtable) error {
 
 // writeSegment sorts a view of seg's rows into a durable file, and fills in the rest of seg.
 // If positions is nil, the rows are in order of position.
-func (t *Table) writeSegment(seg *Segment, rows *frame, positions *column.Vector) error {
+func (t *Table) writeSegment(seg *Segment, rows *frame, positions *column.Vector, runs []Run) error {
 	t.store.mu.Lock()
 	state := t.state
 	t.store.mu.Unlock()
@@ -105,7 +105,7 @@ func (t *Table) writeSegment(seg *Segment, rows *frame, positions *column.Vector
 	w := parquet.NewWriter(file, append(rows.schema(), column.Field{Name: column.PositionName, Type: column.Int64}))
 	ends, err := t.store.writeGroups(w, seg, rows, hash, positions)
 	if err == nil {
-		err = errors.Join(file.writeBlooms(rows, ends, w.Totals()), file.writeCounts(state.HashBy, hash, rows.order), w.Close())
+		err = errors.Join(file.writeBlooms(rows, ends, w.Totals()), file.writeCounts(state.HashBy, hash, rows.order), file.writeRuns(runs), w.Close())
 	}
 	return file.finish(err)
 }

@@ -34,6 +34,7 @@ type Segment struct {
 	Groups    int                     `json:"groups,omitempty"`
 	Blooms    map[string]bloom        `json:"blooms,omitempty"`   // by folded name
 	Counts    extent                  `json:"counts,omitzero"`    // where the file has its KeyCounts
+	Runs      extent                  `json:"runs,omitzero"`      // where it has the arrival of every commit
 	Memory    int64                   `json:"memory,omitempty"`   // what the rows took as a memtable
 	Level     int                     `json:"level,omitempty"`    // one more than that of any segment that was merged into it
 	Replaced  int64                   `json:"replaced,omitempty"` // when it was merged into another, in Unix microseconds

@@ -74,6 +74,7 @@ type Store struct {
 	queue      []*request // waiting for the committer
 	queued     signal
 	marks      markSet
+	time       logTime
 	wals       walFiles
 	memory     int64     // bytes in memtables
 	freed      signal    // memory fell, or sealErr changed
@@ -116,6 +117,7 @@ func open(opts Options, onDamage func(*CorruptError) error) (*Store, error) {
 	s := &Store{
 		opts: opts, fs: opts.FS, tables: map[string]*Table{}, marks: newMarkSet(opts.Clock.Now()),
 		cache: &Cache{fs: opts.FS, limit: footerBytes, footersOnly: true}, groupRows: maxGroupRows,
+		time:       logTime{clock: opts.Clock.Now().UnixMicro()},
 		sealWanted: make(chan struct{}, 1),
 		failed:     make(chan struct{}), closing: make(chan struct{}),
 	}
