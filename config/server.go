@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hotfootdb/hotfoot/column"
+	"github.com/hotfootdb/hotfoot/internal/bucket"
 	"github.com/hotfootdb/hotfoot/internal/bucket/fetch"
 )
 
@@ -92,6 +93,9 @@ func (in *Ingest) check(at place) {
 type Storage struct {
 	Dir    string `yaml:"dir"`    // the data directory
 	Memory Size   `yaml:"memory"` // for rows not yet sealed into files; writers wait while it is full; default: 96 MiB
+	// Bucket is an `s3://`, `gs://` or `az://` URI. With it a request is acknowledged once it is in the bucket, the
+	// data directory is only a cache, and another node takes over from one that is lost.
+	Bucket Secret `yaml:"bucket"`
 }
 
 func (*Storage) unused() map[string]string {
@@ -108,6 +112,13 @@ const minMemory Size = 1 << 20
 
 func (s *Storage) check(at place) {
 	fallback(&s.Dir, "hotfoot-data")
+	if s.Bucket != "" {
+		if place, err := bucket.Parse(s.Bucket.Reveal()); err != nil {
+			at.key("bucket").fail("%v", err)
+		} else if place.Scheme == bucket.File {
+			at.key("bucket").fail("want a URI that starts with s3://, gs:// or az://")
+		}
+	}
 	if s.Memory != 0 && s.Memory < minMemory {
 		at.key("memory").fail("%s is too little; give a unit, as in 256MiB", s.Memory)
 	}

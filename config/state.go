@@ -26,6 +26,8 @@ func (c *Config) StateNames() []string { return slices.Sorted(maps.Keys(c.State)
 func (c *Config) checkState(root place) {
 	if len(c.State) > 0 && c.Clustered() && c.StateStore.Postgres.Reveal() == "" {
 		root.key("state").fail("a cluster needs `stateStore.postgres`, or each node would have a state of its own")
+	} else if len(c.State) > 0 && c.Storage.Bucket != "" && c.StateStore.Postgres == "" {
+		root.key("state").fail("`storage.bucket` needs `stateStore.postgres`, or state would be lost with the disk; `hotfoot state move` takes it there")
 	}
 	for _, name := range c.StateNames() {
 		s, at := c.State[name], root.key("state").key(name)
