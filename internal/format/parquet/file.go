@@ -40,6 +40,10 @@ func OpenFile(r io.ReaderAt, size int64) (*File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("parquet: %w", err)
 	}
+	return ownFile(meta)
+}
+
+func ownFile(meta *footer) (*File, error) {
 	f := &File{schema: make(column.Schema, len(meta.Schema)-1), rows: make([]int, len(meta.Groups))}
 	for i, e := range meta.Schema[1:] {
 		if f.schema[i] = (column.Field{Name: strings.Clone(e.Name), Type: ownType(&e)}); !f.schema[i].Type.Valid() {

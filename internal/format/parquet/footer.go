@@ -16,6 +16,7 @@ const maxFooterBytes = 64 << 20
 type footer struct {
 	Schema []format.SchemaElement `thrift:"2,required"`
 	Groups []groupMeta            `thrift:"4,required"`
+	Writer string                 `thrift:"6,optional"`
 }
 
 type groupMeta struct {

@@ -125,11 +125,12 @@ func (p *pages) pass(n int) (rows int, err error) {
 			return 0, fmt.Errorf("header: %w", err)
 		}
 		h := &p.header
-		if p.window = nil; h.Type != format.DataPage || rows+int(h.V1.Values) > n || h.Compressed < 0 {
+		values := int(max(h.V1.Values, h.V2.Values))
+		if p.window = nil; h.Type != format.DataPage && h.Type != format.DataPageV2 || rows+values > n || h.Compressed < 0 {
 			p.at = p.offset
 			break
 		}
-		p.at, rows = min(p.at+int64(h.Compressed), p.end), rows+int(h.V1.Values)
+		p.at, rows = min(p.at+int64(h.Compressed), p.end), rows+values
 	}
 	return rows, nil
 }
