@@ -15,7 +15,7 @@ import (
 var fileFormats = map[wire.Payload]format.Format{wire.CSV: format.CSV, wire.ORC: format.ORC, wire.Parquet: format.Parquet}
 
 // readFile gives r, whose tables are known, the rows of a file. It returns the notes on how the file was read.
-func (s *Service) readFile(data []byte, o format.Options, key string, r *Request) ([]string, error) {
+func (s *Service) readFile(data []byte, o format.Options, lease *Lease, key string, r *Request) ([]string, error) {
 	if err := r.allow(r.Tables...); err != nil { // before the work of reading
 		return nil, err
 	}
@@ -26,7 +26,7 @@ func (s *Service) readFile(data []byte, o format.Options, key string, r *Request
 	for _, t := range tables {
 		o.Tables = append(o.Tables, t.Shape())
 	}
-	o.MaxBytes = s.MaxBytes
+	o.MaxBytes, o.Hold = s.MaxBytes, lease.Hold
 	f, b, err := format.ReadAll(data, o)
 	if err != nil {
 		return nil, Invalid(err)

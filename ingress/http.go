@@ -96,8 +96,7 @@ func (s *Service) readBody(w http.ResponseWriter, request *http.Request, lease *
 	} else if err != nil {
 		return nil, status.Errorf(codes.Canceled, "reading the body: %v", err)
 	}
-	o.Hold = lease.Hold
-	notes, err = s.readFile(body.Bytes(), o, request.Header.Get(proto.IdempotencyKeyHeader), r)
+	notes, err = s.readFile(body.Bytes(), o, lease, request.Header.Get(proto.IdempotencyKeyHeader), r)
 	refusedCSV := Code(err) == codes.InvalidArgument && o.Format != format.JSON && !bytes.ContainsAny(body.Bytes(), "{[") && len(o.CSV.Columns) == 0
 	if (refusedCSV || err == nil && r.Batch.Rows == 0) && isLoneHeader(body.Bytes()) {
 		return nil, Invalid(errors.New("the body is one line that is not JSON, so it has no rows; curl's -d drops a file's line breaks, and --data-binary keeps them"))

@@ -115,7 +115,7 @@ func (s *Service) decode(decoder *wire.Decoder, lease *Lease, message []byte, wi
 	case decoded.Payload == wire.URL:
 		return string(decoded.Data), nil
 	case decoded.Payload != wire.Batch:
-		_, err := s.readFile(decoded.Data, format.Options{Format: fileFormats[decoded.Payload], Hold: lease.Hold}, key, r)
+		_, err := s.readFile(decoded.Data, format.Options{Format: fileFormats[decoded.Payload]}, lease, key, r)
 		return "", err
 	case decoded.Batch.Rows == 0:
 		return "", Invalid(errors.New("the batch has no events"))
