@@ -36,6 +36,7 @@ type Sink struct {
 	S3       *S3Sink       `kind:"s3"`
 	GCS      *GCSSink      `kind:"gcs"`
 	Azure    *AzureSink    `kind:"azure"`
+	Iceberg  *IcebergSink  `kind:"iceberg"`
 	BigQuery *BigQuerySink `kind:"bigquery"`
 	PubSub   *PubSubSink   `kind:"pubsub"`
 	Talaria  *TalariaSink  `kind:"talaria"`
@@ -50,7 +51,7 @@ type destination interface {
 	check(at place) string
 }
 
-// Kind returns the sink's key: file, s3, gcs, azure, bigquery, pubsub, talaria or console.
+// Kind returns the sink's key: file, s3, gcs, azure, iceberg, bigquery, pubsub, talaria or console.
 func (s Sink) Kind() string {
 	kind, _ := s.destination()
 	return kind
@@ -134,6 +135,8 @@ func (s *Sink) check(at place) {
 	fallback(&s.Name, name)
 	at.key("filter").script(s.Filter)
 	switch encoder := at.key("encoder"); {
+	case s.Iceberg != nil:
+		s.Encoder = Parquet
 	case !s.WritesFiles():
 		encoder.oneOf(&s.Encoder, JSON, "block", ORC, Parquet) // Talaria needed one of these, and none changes a row
 		s.Encoder = JSON

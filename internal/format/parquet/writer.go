@@ -40,6 +40,7 @@ type Writer struct {
 	scratch  column.Column
 	groups   []format.RowGroup
 	metadata []format.KeyValue
+	fieldIDs []int32
 	offset   int64
 	err      error
 }
@@ -110,6 +111,9 @@ func (w *Writer) SetMetadata(key, value string) {
 	w.metadata = append(w.metadata, format.KeyValue{Key: key, Value: value})
 }
 
+// SetFieldIDs gives each column the id by which Iceberg knows it.
+func (w *Writer) SetFieldIDs(ids []int32) { w.fieldIDs = ids }
+
 // Close ends the file. It does not close the underlying writer.
 func (w *Writer) Close() error {
 	w.flush()
@@ -119,6 +123,9 @@ func (w *Writer) Close() error {
 	for _, f := range w.schema {
 		meta.Schema = append(meta.Schema, elementOf(f))
 		meta.ColumnOrders = append(meta.ColumnOrders, format.ColumnOrder{Value: &format.TypeDefinedOrder{}})
+	}
+	for i, id := range w.fieldIDs {
+		meta.Schema[i+1].FieldID = id
 	}
 	for i := range w.groups {
 		meta.NumRows += w.groups[i].NumRows

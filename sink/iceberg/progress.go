@@ -1,0 +1,19 @@
+package iceberg
+
+import "encoding/json"
+
+// Progress is what a sink's cursor remembers of its lake. It is not needed to deliver each row once. It tells a lake
+// that is behind the cursor because rows were given up from one that has been lost, replaced or restored.
+type Progress struct {
+	Identity       // of the table; zero until the sink has first seen it
+	Reached  int64 `json:"reached"` // the lake's position for the log is at least this, if there is an Identity
+}
+
+// ReadProgress returns the Progress in the state of an Iceberg sink's cursor.
+func ReadProgress(cursorState []byte) Progress {
+	var state struct {
+		Lake Progress `json:"lake"`
+	}
+	_ = json.Unmarshal(cursorState, &state) // a new cursor has no state
+	return state.Lake
+}
