@@ -235,6 +235,8 @@ func (t *Table) reshape(shape *column.Shape, change func(*tableEdit) error) erro
 	return t.update(func(e *tableEdit) error {
 		e.setShape(shape)
 		e.shape = shape
-		return change(e)
+		err := change(e)
+		e.retire()
+		return err
 	})
 }

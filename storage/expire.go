@@ -2,6 +2,7 @@ package storage
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"time"
 )
@@ -31,7 +32,7 @@ func (t *Table) expireByTTL(now time.Time) error {
 	deleteBefore := hideBefore.Add(-QueryGrace - time.Second)
 	return t.advance(func() (expired, oldest int64) {
 		expired, oldest = t.state.Expired, t.state.Oldest
-		needed := t.firstNeeded()
+		needed, awaited := t.firstNeeded(), t.firstAwaited(now)
 		for p := range t.spans {
 			if p.Last > now.UnixMicro() { // the clock was wrong then; these rows go with the next, which came later
 				continue
@@ -42,12 +43,31 @@ func (t *Table) expireByTTL(now time.Time) error {
 			expired = max(expired, p.To)
 			if p.Last > deleteBefore.UnixMicro() {
 				needed = min(needed, p.From)
-			} else if p.To <= needed {
+			} else if p.To <= min(needed, awaited) {
 				oldest = p.To
 			}
 		}
+		if behind := t.firstNeeded(); behind < min(expired, t.state.Sealed) {
+			t.lags = append(slices.DeleteFunc(t.lags, func(l lag) bool { return l.position >= behind }), lag{behind, now})
+		}
 		return expired, oldest
 	})
+}
+
+// lag is where the slowest cursor was, and when it was last seen there, while it had expired rows ahead of it.
+type lag struct {
+	position int64
+	seen     time.Time
+}
+
+// firstAwaited returns the first expired row that a cursor had yet to pass within the last QueryGrace. A query of
+// the table's history that began then reads it here, and not from the lake. The caller holds mu.
+func (t *Table) firstAwaited(now time.Time) int64 {
+	t.lags = slices.DeleteFunc(t.lags, func(l lag) bool { return now.Sub(l.seen).Abs() > QueryGrace+time.Second })
+	if len(t.lags) == 0 {
+		return math.MaxInt64
+	}
+	return t.lags[0].position
 }
 
 // firstNeeded returns the first row that is not yet sealed, or that a cursor of the config has not passed. The caller holds mu.

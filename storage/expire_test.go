@@ -71,7 +71,11 @@ func TestCursorKeepsRowsPastTheirTTLAndDeliveryDoesNotShortenIt(t *testing.T) {
 	require.Equal(t, numbered(0, 3), got)
 
 	require.NoError(t, r.events().Cursor("slow").Save(3, nil))
-	r.pass(time.Second)
+	r.pass(storage.QueryGrace)
+	got, err = storagetest.Read(r.events(), storage.Scan{To: 3, Columns: r.events().Schema()})
+	require.NoError(t, err, "a query of the table's history may have begun just before the delivery")
+	require.Len(t, got, 3)
+	r.pass(2 * time.Second)
 	require.Empty(t, r.files("tables/events"), "an unpinned cursor holds nothing")
 	require.ErrorIs(t, unpinned.Save(1, nil), storage.ErrGone)
 }

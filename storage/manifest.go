@@ -65,10 +65,11 @@ type tableState struct {
 	Made     map[string]int64       `json:"made,omitempty"`     // as in column.Rules
 	SortUnit time.Duration          `json:"sortUnit,omitempty"` // likewise
 	Epoch    int64                  `json:"epoch"`
-	Drops    int64                  `json:"drops,omitempty"` // how many columns have been dropped
-	Oldest   int64                  `json:"oldest"`          // rows before this are deleted
-	Expired  int64                  `json:"expired"`         // rows before this are not visible
-	Sealed   int64                  `json:"sealed"`          // rows before this are in segments
+	Drops    int64                  `json:"drops,omitempty"`   // how many columns have been dropped
+	Retired  map[string]string      `json:"retired,omitempty"` // see Table.Retired
+	Oldest   int64                  `json:"oldest"`            // rows before this are deleted
+	Expired  int64                  `json:"expired"`           // rows before this are not visible
+	Sealed   int64                  `json:"sealed"`            // rows before this are in segments
 	Cursors  map[string]cursorState `json:"cursors,omitempty"`
 }
 

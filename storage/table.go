@@ -31,6 +31,7 @@ type Table struct {
 	memtables    []*memtable // all but the last are frozen
 	next         int64       // the position of the next row
 	grew         signal
+	lags         []lag // in order of position and of time
 }
 
 // Name returns the table's name.
