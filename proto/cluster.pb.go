@@ -30,6 +30,8 @@ type ClusterMember struct {
 	State         string                 `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"` // active, draining or left
 	Version       string                 `protobuf:"bytes,6,opt,name=version,proto3" json:"version,omitempty"`
 	Started       int64                  `protobuf:"varint,7,opt,name=started,proto3" json:"started,omitempty"` // microseconds since 1970
+	Epoch         uint64                 `protobuf:"varint,8,opt,name=epoch,proto3" json:"epoch,omitempty"`     // of the log's head in the bucket, or zero; it counts before the incarnation
+	Owner         string                 `protobuf:"bytes,9,opt,name=owner,proto3" json:"owner,omitempty"`      // the id of the node that has adopted the log, if one has
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -111,6 +113,20 @@ func (x *ClusterMember) GetStarted() int64 {
 		return x.Started
 	}
 	return 0
+}
+
+func (x *ClusterMember) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *ClusterMember) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
 }
 
 type ClusterRoster struct {
@@ -400,8 +416,9 @@ type ClusterReply struct {
 	Body          []byte                 `protobuf:"bytes,3,opt,name=body,proto3" json:"body,omitempty"`
 	Code          uint32                 `protobuf:"varint,4,opt,name=code,proto3" json:"code,omitempty"` // the gRPC code of the operation's error
 	Message       string                 `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
-	Holding       string                 `protobuf:"bytes,6,opt,name=holding,proto3" json:"holding,omitempty"` // what keeps a draining node from leaving
-	Report        []byte                 `protobuf:"bytes,7,opt,name=report,proto3" json:"report,omitempty"`   // how the node is doing, in the reply to a call with no operation
+	Holding       string                 `protobuf:"bytes,6,opt,name=holding,proto3" json:"holding,omitempty"`      // what keeps a draining node from leaving
+	Report        []byte                 `protobuf:"bytes,7,opt,name=report,proto3" json:"report,omitempty"`        // how the node is doing, in the reply to a call with no operation
+	Elsewhere     bool                   `protobuf:"varint,8,opt,name=elsewhere,proto3" json:"elsewhere,omitempty"` // the log is not served here, and nothing was done; the roster may tell where it is
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -485,11 +502,18 @@ func (x *ClusterReply) GetReport() []byte {
 	return nil
 }
 
+func (x *ClusterReply) GetElsewhere() bool {
+	if x != nil {
+		return x.Elsewhere
+	}
+	return false
+}
+
 var File_proto_cluster_proto protoreflect.FileDescriptor
 
 const file_proto_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\x13proto/cluster.proto\x12\ahotfoot\"\xc6\x01\n" +
+	"\x13proto/cluster.proto\x12\ahotfoot\"\xf2\x01\n" +
 	"\rClusterMember\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x04R\vincarnation\x12\x18\n" +
@@ -498,7 +522,9 @@ const file_proto_cluster_proto_rawDesc = "" +
 	"thriftPort\x12\x14\n" +
 	"\x05state\x18\x05 \x01(\tR\x05state\x12\x18\n" +
 	"\aversion\x18\x06 \x01(\tR\aversion\x12\x18\n" +
-	"\astarted\x18\a \x01(\x03R\astarted\"k\n" +
+	"\astarted\x18\a \x01(\x03R\astarted\x12\x14\n" +
+	"\x05epoch\x18\b \x01(\x04R\x05epoch\x12\x14\n" +
+	"\x05owner\x18\t \x01(\tR\x05owner\"k\n" +
 	"\rClusterRoster\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\asettled\x18\x02 \x01(\bR\asettled\x120\n" +
@@ -519,7 +545,7 @@ const file_proto_cluster_proto_rawDesc = "" +
 	"\x06digest\x18\x04 \x01(\fR\x06digest\x12.\n" +
 	"\x06roster\x18\x05 \x01(\v2\x16.hotfoot.ClusterRosterR\x06roster\x12\x1c\n" +
 	"\toperation\x18\x06 \x01(\tR\toperation\x12\x12\n" +
-	"\x04body\x18\a \x01(\fR\x04body\"\xca\x01\n" +
+	"\x04body\x18\a \x01(\fR\x04body\"\xe8\x01\n" +
 	"\fClusterReply\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\fR\x06digest\x12.\n" +
 	"\x06roster\x18\x02 \x01(\v2\x16.hotfoot.ClusterRosterR\x06roster\x12\x12\n" +
@@ -527,7 +553,8 @@ const file_proto_cluster_proto_rawDesc = "" +
 	"\x04code\x18\x04 \x01(\rR\x04code\x12\x18\n" +
 	"\amessage\x18\x05 \x01(\tR\amessage\x12\x18\n" +
 	"\aholding\x18\x06 \x01(\tR\aholding\x12\x16\n" +
-	"\x06report\x18\a \x01(\fR\x06report2\xab\x01\n" +
+	"\x06report\x18\a \x01(\fR\x06report\x12\x1c\n" +
+	"\telsewhere\x18\b \x01(\bR\telsewhere2\xab\x01\n" +
 	"\aCluster\x125\n" +
 	"\x05Hello\x12\x15.hotfoot.ClusterHello\x1a\x15.hotfoot.ClusterHello\x124\n" +
 	"\x04Join\x12\x14.hotfoot.ClusterJoin\x1a\x16.hotfoot.ClusterRoster\x123\n" +

@@ -54,7 +54,7 @@ type reloadOrder struct {
 
 // reloadNodes returns the handler that has every node reload.
 func (a *Admin) reloadNodes() http.HandlerFunc {
-	reload := cluster.NewOperation(a.Node, "reload", func(ctx context.Context, o reloadOrder) (string, error) {
+	reload := cluster.NewNodeOperation(a.Node, "reload", func(ctx context.Context, o reloadOrder) (string, error) {
 		message, err := a.reload(ctx, o)
 		if err != nil {
 			return "", status.Error(codes.FailedPrecondition, err.Error())

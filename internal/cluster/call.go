@@ -24,8 +24,16 @@ func (u unavailable) Unwrap() error      { return u.error }
 // Handler carries out an operation on this node. Its error reaches the caller as a gRPC code and a message.
 type Handler func(ctx context.Context, body []byte) ([]byte, error)
 
-// Handle adds an operation. All are added before the node is served.
+// Handle adds an operation on n's log. All are added before it is served.
 func (n *Node) Handle(operation string, h Handler) { n.operations[operation] = h }
+
+// HandleNodeWide adds an operation that concerns a whole node, whichever of its logs is asked.
+// All, Some and Each run it once on each node. A guest's handler is ignored.
+func (n *Node) HandleNodeWide(operation string, h Handler) {
+	if n.id == n.opts.ID {
+		n.nodeWide[operation] = h
+	}
+}
 
 // Answer is the outcome of an operation on one member.
 type Answer struct {
@@ -39,8 +47,8 @@ func (a Answer) lost() bool { return errors.Is(a.Err, ErrUnavailable) }
 // call runs an operation once on a member, which may be this node. With no operation it only merges rosters.
 // A timeout of zero leaves the limit to ctx.
 func (n *Node) call(ctx context.Context, m Member, operation string, body []byte, timeout time.Duration) Answer {
-	if m.ID == n.opts.ID {
-		body, err := n.carryOut(ctx, operation, body)
+	if here := n.host(m.ID); here != nil {
+		body, err := here.carryOut(ctx, operation, body)
 		return Answer{m, body, status.Convert(err).Err()}
 	}
 	attempt := ctx
@@ -65,7 +73,15 @@ func (n *Node) call(ctx context.Context, m Member, operation string, body []byte
 	if err := n.merge(decodeRoster(reply.Roster)); err != nil {
 		return Answer{Node: m, Err: unavailable{err}}
 	}
-	m = n.roster().with(m).member(m.ID)
+	asked := m
+	if m = n.roster().with(m).member(m.ID); m.Epoch != asked.Epoch { // the answer may be a former owner's
+		return Answer{Node: m, Err: unavailable{fmt.Errorf("%s has just changed hands", m)}}
+	}
+	if reply.Elsewhere {
+		err := errors.New("it is not being served there")
+		n.record(m, contact{digest: reply.Digest, err: err})
+		return Answer{Node: m, Err: unavailable{fmt.Errorf("%s is unreachable: %w", m, err)}}
+	}
 	n.record(m, contact{digest: reply.Digest, holding: reply.Holding})
 	if len(reply.Report) > 0 {
 		n.mu.Lock()
@@ -84,6 +100,9 @@ func (n *Node) carryOut(ctx context.Context, operation string, body []byte) ([]b
 	}
 	handler := n.operations[operation]
 	if handler == nil {
+		handler = n.nodeWide[operation]
+	}
+	if handler == nil {
 		return nil, status.Errorf(codes.Unimplemented, "version %s has no operation %.100q", n.opts.Version, operation)
 	}
 	return handler(ctx, body)
@@ -98,7 +117,7 @@ type service struct {
 }
 
 func (n service) Call(ctx context.Context, request *proto.ClusterCall) (*proto.ClusterReply, error) {
-	if request.To != n.opts.ID {
+	if request.To != n.opts.ID && n.roster().member(request.To).Epoch == 0 {
 		return nil, status.Errorf(codes.FailedPrecondition,
 			"node %s now has its address; if its disk is lost, run `hotfoot node forget %.100s`", n.opts.ID, request.To)
 	}
@@ -109,15 +128,17 @@ func (n service) Call(ctx context.Context, request *proto.ClusterCall) (*proto.C
 		return nil, status.Error(codes.Unavailable, err.Error())
 	}
 	reply := &proto.ClusterReply{}
-	switch s := n.state.Load(); {
+	switch s, here := n.state.Load(), n.host(request.To); {
+	case here == nil: // the roster may tell where it has gone
+		reply.Elsewhere = true
 	case request.Operation == "":
-		reply.Report = n.Report(n.opts.ID).Body
+		reply.Report = n.Report(request.To).Body
 	case s.Roster.member(request.From).State == Left, s.Roster.member(n.opts.ID).State == Left:
 		reply.Code, reply.Message = uint32(codes.FailedPrecondition), "one of the two nodes has left the cluster"
 	case !n.current(s): // the caller would hand out its old ports
 		return nil, status.Error(codes.Unavailable, "it is starting")
 	default:
-		body, err := n.carryOut(ctx, request.Operation, request.Body)
+		body, err := here.carryOut(ctx, request.Operation, request.Body)
 		reply.Body, reply.Code, reply.Message = body, uint32(status.Code(err)), status.Convert(err).Message()
 	}
 	r := n.roster()

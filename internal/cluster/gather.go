@@ -24,14 +24,14 @@ const (
 // keeps trying for about wait, and then fails with ErrUnavailable and the nodes that have not answered.
 func (n *Node) All(ctx context.Context, wait time.Duration, operation string, body []byte) ([]Answer, error) {
 	until := time.Now().Add(wait)
-	return n.gather(func(members []Member, got map[string]Answer) error {
+	return n.gather(operation, func(members []Member, got map[string]Answer) error {
 		err := n.whole()
 		if err == nil {
 			timeout := min(max(time.Until(until), probeTimeout), readTimeout)
 			answers := inParallel(members, func(m Member) Answer { return n.call(ctx, m, operation, body, timeout) })
 			err = n.keep(answers, got)
 		}
-		if err == nil || errors.Is(err, errLeft) || time.Until(until) < retryPause {
+		if err == nil || errors.Is(err, errLeft) || errors.Is(err, errDeposed) || time.Until(until) < retryPause {
 			return err
 		}
 		select {
@@ -45,7 +45,7 @@ func (n *Node) All(ctx context.Context, wait time.Duration, operation string, bo
 
 // Some is All for the members that are up. It does not wait for the others.
 func (n *Node) Some(ctx context.Context, operation string, body []byte) ([]Answer, error) {
-	answers, err := n.gather(func(members []Member, got map[string]Answer) error {
+	answers, err := n.gather(operation, func(members []Member, got map[string]Answer) error {
 		if err := n.Serving(); err != nil {
 			return err
 		}
@@ -69,20 +69,21 @@ func (n *Node) Each(ctx context.Context, operation string, body []byte) ([]Answe
 	if err != nil {
 		return nil, err
 	}
+	up = slices.DeleteFunc(up, func(a Answer) bool { return !n.concerns(operation, a.Node) })
 	return inParallel(up, func(a Answer) Answer { return n.call(ctx, a.Node, operation, body, 0) }), nil
 }
 
 // gather repeats ask, for the members that have no answer, until there are none and fit holds.
 // Each answer may have brought further members.
-func (n *Node) gather(ask func(missing []Member, got map[string]Answer) error, fit func() error) ([]Answer, error) {
+func (n *Node) gather(operation string, ask func(missing []Member, got map[string]Answer) error, fit func() error) ([]Answer, error) {
 	for got := map[string]Answer{}; ; {
 		var answers []Answer
 		var missing []Member
 		for _, m := range n.roster().live() {
-			if a, ok := got[m.ID]; ok {
+			if a, ok := got[m.ID]; ok && a.Node.Epoch == m.Epoch {
 				a.Node = m
 				answers = append(answers, a)
-			} else {
+			} else if n.concerns(operation, m) {
 				missing = append(missing, m)
 			}
 		}
@@ -93,6 +94,11 @@ func (n *Node) gather(ask func(missing []Member, got map[string]Answer) error, f
 			return nil, err
 		}
 	}
+}
+
+// concerns reports whether an operation is to be run on a member.
+func (n *Node) concerns(operation string, m Member) bool {
+	return m.Owner == "" || n.nodeWide[operation] == nil
 }
 
 // keep adds the answers that came to got. Its error names the members that gave none and have not left meanwhile.

@@ -9,6 +9,8 @@
 //
 // A chain of members, each saved by the one before, thus leads from the founder to every node, and a
 // query either follows all the chains or fails on a node that it names.
+//
+// With a bucket, a member is a log that can change hands; see Logs.
 package cluster
 
 import (
@@ -34,7 +36,8 @@ const FileName = "CLUSTER"
 // Options configures a Node. With neither Join nor Domain the node is alone, and needs no others to answer.
 type Options struct {
 	Name       string // the cluster's
-	ID         string // this node's, which lives in its data directory
+	ID         string // this node's, which is that of its own log
+	Epoch      uint64 // under which it owns that log in a bucket, or zero
 	Address    string // host:port at which the others reach it
 	ThriftPort int
 	Version    string
@@ -65,12 +68,23 @@ type saved struct {
 	Roster   roster `json:"roster"`
 }
 
-// Node is this process's part in a cluster.
+// Node is this process's part in a cluster, as one of its logs sees it. Open returns that of its own log, and Guest
+// that of an adopted one. They differ only in the operations that they carry out.
 type Node struct {
-	opts       Options
-	started    int64
-	peers      peers
+	*process
+	id         string
+	epoch      uint64
+	report     func() []byte
 	operations map[string]Handler
+}
+
+// process is what all the logs of a node share.
+type process struct {
+	opts     Options
+	started  int64
+	peers    peers
+	nodeWide map[string]Handler
+	hosted   sync.Map // a log's ID to its *Node, while it answers here
 
 	state    atomic.Pointer[saved]  // only ever what is on disk
 	obstacle atomic.Pointer[error]  // why the node is not yet serving, or nil
@@ -89,7 +103,7 @@ type Node struct {
 
 // contact is the outcome of the last call to a member.
 type contact struct {
-	incarnation uint64
+	with        Member
 	err         error
 	digest      []byte
 	holding     string
@@ -101,11 +115,12 @@ func Open(o Options) (*Node, error) {
 	if o.Lookup == nil {
 		o.Lookup = net.DefaultResolver.LookupNetIP
 	}
-	n := &Node{
+	n := &Node{id: o.ID, epoch: o.Epoch, report: o.Report, operations: map[string]Handler{}, process: &process{
 		opts: o, started: time.Now().UnixMicro(), peers: peers{transport: o.Transport, token: o.Token, open: map[target]*peer{}},
 		callers: map[string]caller{}, contacts: map[string]contact{}, reports: map[string]Report{},
-	}
-	n.operations = map[string]Handler{drainOperation: n.serveDrain, leaveOperation: n.serveLeave}
+	}}
+	n.nodeWide = map[string]Handler{drainOperation: n.serveDrain, leaveOperation: n.serveLeave}
+	n.hosted.Store(n.id, n)
 	s, err := n.load()
 	if err != nil {
 		return nil, err
@@ -145,6 +160,9 @@ func (n *Node) load() (*saved, error) {
 	return s, nil
 }
 
+// ID returns the ID of the log whose operations n carries out.
+func (n *Node) ID() string { return n.id }
+
 // Alone reports whether the node is configured to look for no others.
 func (n *Node) Alone() bool { return len(n.opts.Join) == 0 && n.opts.Domain == "" }
 
@@ -163,7 +181,7 @@ func (n *Node) others(r roster) (members []Member) {
 // describe returns what the roster ought to say of this node, under the incarnation that it now has.
 func (n *Node) describe(s *saved) Member {
 	m := Member{
-		ID: n.opts.ID, Incarnation: s.Roster.member(n.opts.ID).Incarnation, Address: n.opts.Address,
+		ID: n.opts.ID, Epoch: n.opts.Epoch, Incarnation: s.Roster.member(n.opts.ID).Incarnation, Address: n.opts.Address,
 		ThriftPort: n.opts.ThriftPort, State: Active, Version: n.opts.Version, Started: n.started,
 	}
 	if s.Draining {
@@ -199,7 +217,7 @@ func (n *Node) update(change func(*saved)) error {
 	}
 	n.state.Store(&s)
 	for _, m := range s.Roster.Members {
-		if was := old.Roster.member(m.ID); was.State != m.State || was.Address != m.Address {
+		if was := old.Roster.member(m.ID); was.State != m.State || was.Address != m.Address || was.Owner != m.Owner {
 			n.opts.Log.Info("the roster has changed", "node", m.ID, "address", m.Address, "state", m.State)
 		}
 	}
@@ -216,6 +234,7 @@ func (n *Node) merge(other roster) error {
 var (
 	errNotJoined = errors.New("this node has not joined its cluster")
 	errDraining  = errors.New("this node is draining")
+	errDeposed   = errors.New("another node has taken over this node's log")
 	errLeft      = errors.New("this node has left its cluster for good; once its sinks have caught up, `hotfoot reset` lets it join as a new one")
 )
 
@@ -224,6 +243,8 @@ func (n *Node) serving() error {
 	r := n.roster()
 	if r.member(n.opts.ID).State == Left {
 		return errLeft
+	} else if n.deposed() {
+		return errDeposed
 	} else if err := n.obstacle.Load(); err != nil {
 		return *err
 	} else if r.ID == "" {
@@ -231,6 +252,9 @@ func (n *Node) serving() error {
 	}
 	return nil
 }
+
+// deposed reports whether the node has heard that its own log has a later owner.
+func (n *Node) deposed() bool { return n.roster().member(n.opts.ID).Epoch > n.opts.Epoch }
 
 // Accepting returns why the node must take no write, or nil. It takes no lock.
 func (n *Node) Accepting() error {
@@ -251,6 +275,8 @@ type Status struct {
 	Started time.Time `json:"started"`
 	Error   string    `json:"error,omitempty"`   // why it is not up
 	Holding string    `json:"holding,omitempty"` // what keeps a draining node from leaving
+	Epoch   uint64    `json:"epoch,omitempty"`   // rises each time that a log in a bucket is taken
+	Owner   string    `json:"owner,omitempty"`   // the node that has adopted this log; empty if the log is a node's own
 }
 
 // Statuses describes the members, by ID, and makes no call. Of those that have left it lists only this node.
@@ -258,14 +284,14 @@ func (n *Node) Statuses() []Status {
 	list := []Status{}
 	for _, m := range n.roster().Members {
 		c := n.contact(m)
-		if m.ID == n.opts.ID {
+		if m.ID == n.opts.ID && !n.deposed() {
 			c.holding = n.holding()
 		} else if m.State == Left {
 			continue
 		}
 		s := Status{
 			ID: m.ID, Address: m.Address, State: m.State, Up: c.err == nil, Version: m.Version,
-			Started: time.UnixMicro(m.Started).UTC(), Holding: c.holding,
+			Started: time.UnixMicro(m.Started).UTC(), Holding: c.holding, Epoch: m.Epoch, Owner: m.Owner,
 		}
 		if c.err != nil {
 			s.Error = c.err.Error()
@@ -281,10 +307,10 @@ type Report struct {
 	At   time.Time // zero if it has said nothing since this node started
 }
 
-// Report returns a member's last report, and makes no call unless the member is this node.
+// Report returns a member's last report, or a fresh one if it is hosted here. It makes no call.
 func (n *Node) Report(id string) Report {
-	if id == n.opts.ID && n.opts.Report != nil {
-		return Report{n.opts.Report(), time.Now()}
+	if here := n.host(id); here != nil && here.report != nil {
+		return Report{here.report(), time.Now()}
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -295,7 +321,7 @@ func (n *Node) Report(id string) Report {
 func (n *Node) contact(m Member) contact {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if c := n.contacts[m.ID]; c.incarnation == m.Incarnation {
+	if c := n.contacts[m.ID]; c.with.compareAge(m) == 0 {
 		return c
 	}
 	return contact{}
@@ -304,7 +330,7 @@ func (n *Node) contact(m Member) contact {
 func (n *Node) record(m Member, c contact) {
 	n.mu.Lock()
 	old := n.contacts[m.ID]
-	if c.incarnation = m.Incarnation; c.incarnation < old.incarnation {
+	if c.with = m; m.compareAge(old.with) < 0 {
 		c = old
 	}
 	n.contacts[m.ID] = c

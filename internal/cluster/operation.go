@@ -21,17 +21,27 @@ type Operation[In, Out any] struct {
 	name string
 }
 
-// NewOperation adds an operation, before the node is served. Whoever runs it checks the caller's
+// NewOperation adds an operation on each log, before it is served. Whoever runs it checks the caller's
 // rights first, since on another node do's context has no caller.
 func NewOperation[In, Out any](n *Node, name string, do func(context.Context, In) (Out, error)) Operation[In, Out] {
-	n.Handle(name, func(ctx context.Context, body []byte) ([]byte, error) {
+	n.Handle(name, inJSON(do))
+	return Operation[In, Out]{n, name}
+}
+
+// NewNodeOperation is NewOperation for work that is done once on each node, however many logs it owns.
+func NewNodeOperation[In, Out any](n *Node, name string, do func(context.Context, In) (Out, error)) Operation[In, Out] {
+	n.HandleNodeWide(name, inJSON(do))
+	return Operation[In, Out]{n, name}
+}
+
+func inJSON[In, Out any](do func(context.Context, In) (Out, error)) Handler {
+	return func(ctx context.Context, body []byte) ([]byte, error) {
 		var in In
 		if err := json.Unmarshal(body, &in); err != nil {
 			return nil, err
 		}
 		return Encode(do(ctx, in))
-	})
-	return Operation[In, Out]{n, name}
+	}
 }
 
 // Each runs the operation as Node.Each does: once on every member or, unless all are up, on none.

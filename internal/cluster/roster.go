@@ -21,7 +21,8 @@ const (
 	Left     State = "left"     // for good
 )
 
-// Member is a node's entry in the roster. Only that node changes it, except that any node may mark it Left.
+// Member is a log's entry in the roster. A node goes by the ID of its own log, and may have adopted others.
+// Only a log's owner changes its entry, except that any node may mark it Left.
 type Member struct {
 	ID          string `json:"id"`
 	Incarnation uint64 `json:"incarnation"` // raised with each change
@@ -30,12 +31,16 @@ type Member struct {
 	State       State  `json:"state"`
 	Version     string `json:"version"`
 	Started     int64  `json:"started"` // in microseconds since 1970; it tells two processes apart
+	Epoch       uint64 `json:"epoch,omitempty"` // of the log's head in the bucket; zero if it is in none
+	Owner       string `json:"owner,omitempty"` // the ID of the node that has adopted the log, if one has
 }
 
 // String names the node in a message.
 func (m Member) String() string {
 	if m.ID == m.Address { // forgotten before it ever joined
 		return "host " + m.Address
+	} else if m.Owner != "" {
+		return fmt.Sprintf("log %s at %s", m.ID, m.Address)
 	}
 	return fmt.Sprintf("node %s at %s", m.ID, m.Address)
 }
@@ -52,9 +57,14 @@ func (m Member) newer(than Member) bool {
 		return gone
 	}
 	return cmp.Or(
-		cmp.Compare(m.Incarnation, than.Incarnation), cmp.Compare(m.Started, than.Started), cmp.Compare(m.Address, than.Address),
+		m.compareAge(than), cmp.Compare(m.Started, than.Started), cmp.Compare(m.Address, than.Address),
 		cmp.Compare(m.ThriftPort, than.ThriftPort), cmp.Compare(m.State, than.State), cmp.Compare(m.Version, than.Version),
 	) > 0
+}
+
+// compareAge orders two entries for one log by what their owners count.
+func (m Member) compareAge(other Member) int {
+	return cmp.Or(cmp.Compare(m.Epoch, other.Epoch), cmp.Compare(m.Incarnation, other.Incarnation))
 }
 
 // roster is every node that a cluster has ever had. It only grows, so rosters merge in any order
@@ -124,7 +134,7 @@ func (r roster) digest() []byte {
 	h := sha256.New()
 	fmt.Fprintln(h, r.ID, r.Settled)
 	for _, m := range r.Members {
-		fmt.Fprintln(h, m.ID, m.Incarnation, m.Address, m.ThriftPort, m.State, m.Version, m.Started)
+		fmt.Fprintln(h, m.ID, m.Incarnation, m.Address, m.ThriftPort, m.State, m.Version, m.Started, m.Epoch)
 	}
 	return h.Sum(nil)
 }
@@ -150,14 +160,14 @@ func (r roster) rank() int {
 func (m Member) encode() *proto.ClusterMember {
 	return &proto.ClusterMember{
 		Id: m.ID, Incarnation: m.Incarnation, Address: m.Address, ThriftPort: int32(m.ThriftPort),
-		State: string(m.State), Version: m.Version, Started: m.Started,
+		State: string(m.State), Version: m.Version, Started: m.Started, Epoch: m.Epoch, Owner: m.Owner,
 	}
 }
 
 func decodeMember(m *proto.ClusterMember) Member {
 	return Member{
 		ID: m.GetId(), Incarnation: m.GetIncarnation(), Address: m.GetAddress(), ThriftPort: int(m.GetThriftPort()),
-		State: State(m.GetState()), Version: m.GetVersion(), Started: m.GetStarted(),
+		State: State(m.GetState()), Version: m.GetVersion(), Started: m.GetStarted(), Epoch: m.GetEpoch(), Owner: m.GetOwner(),
 	}
 }
 

@@ -67,7 +67,7 @@ func New(o Options) *Service {
 		source: split.Source{Local: o.Local, Catalog: cmp.Or[table.Catalog](o.Catalog, o.Local)}, options: o, pages: semaphore.NewWeighted(slots), forwards: semaphore.NewWeighted(slots),
 	}
 	if o.Node != nil {
-		o.Node.Handle(rowsOperation, s.serveForwarded)
+		o.Node.HandleNodeWide(rowsOperation, s.serveForwarded)
 	}
 	return s
 }

@@ -73,7 +73,7 @@ type Log struct {
 // New returns an empty log. It tells observe of each statement that ends.
 func New(node *cluster.Node, tokens *auth.Tokens, observe func(Statement)) *Log {
 	l := &Log{tokens: tokens, observe: observe, running: map[string]*entry{}}
-	l.listOp, l.stopOp = cluster.NewOperation(node, "list-queries", l.listOwn), cluster.NewOperation(node, "stop-query", l.stopOwn)
+	l.listOp, l.stopOp = cluster.NewNodeOperation(node, "list-queries", l.listOwn), cluster.NewNodeOperation(node, "stop-query", l.stopOwn)
 	return l
 }
 
