@@ -4,6 +4,7 @@ package admin
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -33,6 +34,9 @@ type Admin struct {
 	State    *state.Engine
 	Log      *slog.Logger
 
+	Host    *Admin                  // of the node's own log, if this one's is adopted
+	Adopted func(log string) *Admin // of a log that the node owns, or nil
+
 	Current func() *Configured
 	Load    func(context.Context) (*config.Config, error) // reads the config again; nil if it came from no file
 	Prepare func(context.Context, *config.Config) (Change, error)
@@ -56,20 +60,36 @@ type Configured struct {
 
 // Register adds the routes, and the operations that other nodes ask of this one.
 func (a *Admin) Register(web *transport.HTTP) error {
-	web.Handle("GET /v1/status", auth.Read, show(a.status))
-	web.Handle("GET /v1/nodes", auth.Read, show(a.nodes))
+	web.Handle("GET /v1/status", auth.Read, a.ofLog(show((*Admin).status)))
+	web.Handle("GET /v1/nodes", auth.Read, a.ofLog(show((*Admin).nodes)))
 	web.HandleNodeWide("POST /v1/nodes/{action}", auth.Admin, a.serveNodeChange)
-	web.Handle("GET /v1/cursors", auth.Read, show(a.cursors))
-	web.Handle("POST /v1/cursors/{action}", auth.Admin, a.serveCursorChange)
+	web.Handle("GET /v1/cursors", auth.Read, a.ofLog(show((*Admin).cursors)))
+	web.Handle("POST /v1/cursors/{action}", auth.Admin, a.ofLog((*Admin).serveCursorChange))
 	web.Handle("GET /v1/tables/{table}/ddl", auth.Read, a.serveDDL)
 	web.Handle("POST /v1/tables/{action}", auth.Admin, a.changeTables())
 	web.HandleNodeWide("POST /v1/reload", auth.Admin, a.reloadNodes())
 	return a.registerRejected(web)
 }
 
-func show[T any](describe func(context.Context) T) http.HandlerFunc {
+// logHandler serves a route that concerns one log.
+type logHandler func(*Admin, http.ResponseWriter, *http.Request)
+
+// ofLog serves a route from the node's own log, or from the adopted one that the parameter log names.
+func (a *Admin) ofLog(serve logHandler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		transport.WriteJSON(w, http.StatusOK, describe(r.Context()))
+		if id := r.URL.Query().Get("log"); id == "" {
+			serve(a, w, r)
+		} else if adopted := a.Adopted(id); adopted != nil {
+			serve(adopted, w, r)
+		} else {
+			transport.WriteError(w, http.StatusNotFound, fmt.Errorf("this node does not own a log %.100q; `hotfoot node list` shows where each is", id))
+		}
+	}
+}
+
+func show[T any](describe func(*Admin, context.Context) T) logHandler {
+	return func(a *Admin, w http.ResponseWriter, r *http.Request) {
+		transport.WriteJSON(w, http.StatusOK, describe(a, r.Context()))
 	}
 }
 

@@ -32,6 +32,8 @@ type Reload struct {
 type ReloadStatus struct {
 	At    time.Time `json:"at"`
 	Error string    `json:"error,omitempty"`
+
+	forced bool
 }
 
 // Change is a config whose parts have been made, and are not yet running.
@@ -108,6 +110,9 @@ func (a *Admin) reload(ctx context.Context, o reloadOrder) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, prepareTime)
 	defer cancel()
 	last := a.LastReload()
+	if a.Host != nil { // an adopted log follows its node's config
+		o.By, o.Force = "its node", a.Host.LastReload().forced
+	}
 	cfg, err := a.Load(ctx)
 	if err == nil && o.watched && last.Error == "" && reflect.DeepEqual(cfg, a.Current().Config) {
 		return "", nil
@@ -134,7 +139,7 @@ func (a *Admin) reload(ctx context.Context, o reloadOrder) (string, error) {
 		a.Log.Warn("a config key has no effect", "key", note)
 	}
 	keys := cmp.Or(strings.Join(changed, ", "), "no key")
-	a.reloaded.Store(&ReloadStatus{At: time.Now().UTC()})
+	a.reloaded.Store(&ReloadStatus{At: time.Now().UTC(), forced: o.Force})
 	a.Log.Info("reloaded the config", "by", o.By, "changed", keys)
 	return "reloaded; " + keys + " changed", nil
 }

@@ -103,10 +103,10 @@ type process struct {
 
 // contact is the outcome of the last call to a member.
 type contact struct {
-	with        Member
-	err         error
-	digest      []byte
-	holding     string
+	with    Member
+	err     error
+	digest  []byte
+	holding string
 }
 
 // Open loads the node's roster. It makes no call until Run.

@@ -30,7 +30,7 @@ type Member struct {
 	ThriftPort  int    `json:"thrift_port"`
 	State       State  `json:"state"`
 	Version     string `json:"version"`
-	Started     int64  `json:"started"` // in microseconds since 1970; it tells two processes apart
+	Started     int64  `json:"started"`         // in microseconds since 1970; it tells two processes apart
 	Epoch       uint64 `json:"epoch,omitempty"` // of the log's head in the bucket; zero if it is in none
 	Owner       string `json:"owner,omitempty"` // the ID of the node that has adopted the log, if one has
 }

@@ -106,7 +106,9 @@ func (c *change) Apply(force bool) error {
 		if err := c.store.Reconfigure(c.tables, force); err != nil {
 			return err
 		}
-		c.ports.Tokens.Replace(cfg.Tokens())
+		if c.host == nil {
+			c.ports.Tokens.Replace(cfg.Tokens())
+		}
 		if err := c.next.scripts.Commit(); err != nil {
 			c.log.Warn("could not refresh a script; the last good one stays", "error", err)
 		}

@@ -50,6 +50,9 @@ func (s *Server) openIngest(context.Context) error {
 
 func (c *change) makeQueues(ctx context.Context) (err error) {
 	w := c.next.Config.Writers
+	if c.host != nil { // a node's queues write to its own log
+		return nil
+	}
 	if q := w.S3SQS; q != nil {
 		err = c.addQueue(q, "s3sqs:"+path.Base(q.Queue), nil, func(m *queue.Monitor) (source, error) {
 			return s3sqs.New(context.WithoutCancel(ctx), q, c.pipeline, c.loader, m)

@@ -67,6 +67,9 @@ func (l *lifecycle) fail(err error) {
 // onClose has f called after all background work has ended, the last added first.
 func (l *lifecycle) onClose(f func() error) { l.closers = append(l.closers, f) }
 
+// untilClose is onClose for what cannot fail.
+func (l *lifecycle) untilClose(stop func()) { l.onClose(func() error { stop(); return nil }) }
+
 func (l *lifecycle) launch() {
 	for st := range stages {
 		for _, work := range l.work[st] {

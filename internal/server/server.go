@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime/debug"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,9 +30,11 @@ import (
 	"github.com/hotfootdb/hotfoot/storage"
 )
 
-// Server is a node. Its fields are set while it starts and then only read.
+// Server is a node with its own log or, if it has a host, just the parts of a log that the host has adopted. Its fields are set while it starts and then only read.
 type Server struct {
 	lifecycle
+	host    *Server
+	guests  sync.Map       // the ID of each adopted log to its *Server
 	cfg     *config.Config // as at the start, so only for the keys that need a restart
 	current atomic.Pointer[generation]
 	options Options
@@ -92,44 +95,76 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger, o Options) e
 
 // start makes the parts and sets them going. The caller stops the server, even after an error.
 func start(ctx context.Context, cfg *config.Config, log *slog.Logger, o Options) (s *Server, err error) {
-	s = &Server{cfg: cfg, options: o, started: time.Now()}
-	s.init()
-	s.current.Store(&generation{Configured: admin.Configured{Config: &config.Config{}}})
+	s = newServer(cfg, o)
 	if s.telemetry, err = telemetry.New(cfg, log); err != nil {
 		return s, err
 	}
 	s.log = s.telemetry.Log
 	s.onClose(s.telemetry.Close)
-	// Each step may use the parts that those before it have made.
-	for _, step := range []func(context.Context) error{
-		s.openHTTP, s.openStore, s.openGRPC, s.openCluster, s.openSchemas, s.openIngest, s.openState,
-		s.openTables, s.openThrift, s.openSQL, s.openSubscriptions, s.configure, s.openAdmin,
-	} {
+	return s, s.open(ctx, s.openHTTP, s.openOwnLog, s.openGRPC, s.openCluster, s.openLogParts, s.openThrift, s.openSQL, s.openConsole)
+}
+
+func newServer(cfg *config.Config, o Options) *Server {
+	s := &Server{cfg: cfg, options: o, started: time.Now()}
+	s.init()
+	s.current.Store(&generation{Configured: admin.Configured{Config: &config.Config{}}})
+	return s
+}
+
+// step makes some parts, and may use those that the steps before it have made.
+type step func(context.Context) error
+
+func inOrder(ctx context.Context, steps ...step) error {
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
-			return s, err
+			return err
 		}
+	}
+	return nil
+}
+
+// open takes some steps and then those that every server ends with, and sets the parts going.
+func (s *Server) open(ctx context.Context, steps ...step) error {
+	if err := inOrder(ctx, append(steps, s.configure, s.openAdmin)...); err != nil {
+		return err
 	}
 	s.serving.Store(true)
 	s.http.Open()
 	s.launch()
-	return s, nil
+	return nil
+}
+
+// openLogParts makes what each log has, a node's own or an adopted one.
+func (s *Server) openLogParts(ctx context.Context) error {
+	return inOrder(ctx, s.openSchemas, s.openIngest, s.openState, s.openTables, s.openSubscriptions)
+}
+
+func (s *Server) openConsole(context.Context) error {
+	s.loop(intake, console.New(s.cfg, s.store, s.http).Run)
+	return nil
 }
 
 func (s *Server) openAdmin(context.Context) error {
-	s.loop(intake, console.New(s.cfg, s.store, s.http).Run)
 	current := func() *admin.Configured { return &s.current.Load().Configured }
 	s.admin = &admin.Admin{
 		Version: Version(), Started: s.started, Ready: s.ready, Tokens: s.ports.Tokens, Store: s.store, Node: s.node,
 		Pipeline: s.pipeline, State: s.state, Log: s.log, Current: current, Load: s.options.Load, Prepare: s.prepare,
+		Adopted: func(id string) *admin.Admin { return cmp.Or(s.hosted(id), &Server{}).admin },
 	}
 	s.loop(intake, func(ctx context.Context) { s.admin.RunReloads(ctx, s.options.Hangup, s.options.Watch) })
-	s.telemetry.Register(s.http)
-	s.telemetry.Watch(telemetry.Parts{
+	parts := telemetry.Parts{
 		Version: Version(), Ready: s.ready, Certificates: s.ports.Certificates, Store: s.store, Node: s.node, State: s.state, Subscriptions: s.subscribe,
 		Deliveries:   func() []*compact.Delivery { return current().Deliveries },
 		Sources:      func() []*queue.Monitor { return current().Sources },
 		ReloadFailed: func() bool { return s.admin.LastReload().Error != "" },
-	})
+	}
+	if s.host == nil {
+		s.telemetry.Register(s.http)
+		s.telemetry.Watch(parts)
+	} else {
+		s.admin.Host = s.host.admin
+		s.untilClose(s.telemetry.WatchAdopted(parts))
+	}
 	return s.admin.Register(s.http)
 }
 

@@ -48,7 +48,7 @@ func (s *Server) openSQL(context.Context) error {
 		if err != nil {
 			return err
 		}
-		s.onClose(func() error { embedded.Close(); return nil })
+		s.untilClose(embedded.Close)
 		// Any one statement can use every core. Further turns only keep short ones from waiting behind long ones.
 		runner = query.Limit(embedded, max(8, runtime.GOMAXPROCS(0)), c.Timeout)
 	}

@@ -14,19 +14,19 @@ import (
 	"github.com/hotfootdb/hotfoot/storage"
 )
 
-func (s *Server) openStore(context.Context) (err error) {
-	s.store, err = storage.Open(storage.Options{
+func (s *Server) storeOptions() storage.Options {
+	return storage.Options{
 		Dir: s.cfg.Storage.Dir, Log: s.log, Tables: s.tableConfigs(s.cfg), MemoryBytes: int64(s.cfg.Storage.Memory), OnSync: s.telemetry.Syncs(),
-	})
-	if err != nil {
+	}
+}
+
+func (s *Server) openOwnLog(context.Context) (err error) {
+	if s.store, err = storage.Open(s.storeOptions()); err != nil {
 		return fmt.Errorf("opening storage.dir: %w", err)
 	}
 	s.onClose(s.store.Close)
 	s.loop(delivery, func(ctx context.Context) { s.telemetry.StoreLogs(ctx, s.store) })
-	s.onClose(func() error {
-		s.telemetry.FlushLogs(s.store)
-		return nil
-	})
+	s.untilClose(func() { s.telemetry.FlushLogs(s.store) })
 	for _, t := range s.store.AllStored() {
 		if s.store.Table(t.Name()) == nil {
 			s.log.Warn("a stored table is not in the config; it keeps its files until `hotfoot table drop`", "table", t.Name())

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 )
 
@@ -37,7 +38,7 @@ type Catalog interface {
 
 // Split is a part of a table and where to read it. It is plain data.
 type Split struct {
-	// Node is the identity of the only node that may read the part, or empty if any may.
+	// Node is the identity of the log whose owner alone may read the part, or empty if any node may.
 	Node string
 	// Host is that node's Thrift address. The zero value leaves the reader to use the one it has.
 	Host Address
@@ -54,6 +55,7 @@ type Address struct {
 type Local struct {
 	node, schema string
 	tables       atomic.Pointer[map[string]Table]
+	guests       sync.Map // the ID of each adopted log to its *Local
 }
 
 // NewLocal returns a catalog of one schema for the node with that identity.
@@ -116,8 +118,24 @@ func (l *Local) Plan(ctx context.Context, _ string, q Query) ([]Split, error) {
 // Node returns the identity of this node.
 func (l *Local) Node() string { return l.node }
 
-// Holds reports whether this node can read a split.
+// Holds reports whether these tables can read a split.
 func (l *Local) Holds(s Split) bool { return s.Node == "" || s.Node == l.node }
+
+// Host has l find an adopted log's tables, until stop is called.
+func (l *Local) Host(guest *Local) (stop func()) {
+	l.guests.Store(guest.node, guest)
+	return func() { l.guests.CompareAndDelete(guest.node, guest) }
+}
+
+// For returns the tables of the log on this node that can read a split, or nil.
+func (l *Local) For(s Split) *Local {
+	if l.Holds(s) {
+		return l
+	}
+	found, _ := l.guests.Load(s.Node)
+	guest, _ := found.(*Local)
+	return guest
+}
 
 // Table returns a table, or an error that wraps ErrNoTable.
 func (l *Local) Table(name string) (Table, error) {

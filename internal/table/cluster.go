@@ -128,7 +128,7 @@ func (c Cluster) Schemas() []string { return []string{c.schema, c.schema + parti
 // Nodes implements Catalog.
 func (c Cluster) Nodes() (nodes []Address) {
 	for _, m := range c.node.Statuses() {
-		if m.State != cluster.Left {
+		if m.State != cluster.Left && m.Owner == "" {
 			host, port, _ := net.SplitHostPort(m.Address) // its config has checked it
 			number, _ := strconv.Atoi(port)
 			nodes = append(nodes, Address{Host: host, Port: number})

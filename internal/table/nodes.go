@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 	"github.com/hotfootdb/hotfoot/internal/cluster"
 )
 
-// Nodes returns the table that lists a cluster's members.
+// Nodes returns the table that lists a cluster's nodes.
 func Nodes(node *cluster.Node) Table {
 	return Listed(Info{Name: config.NodesTable, Columns: nodesSchema, Shared: true},
 		func(context.Context, column.Filter) (*column.Batch, error) {
@@ -32,6 +33,7 @@ var nodesSchema = column.Schema{
 
 func nodesBatch(nodes []cluster.Status, now time.Time) *column.Batch {
 	var addresses []string
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(m cluster.Status) bool { return m.Owner != "" })
 	for _, m := range nodes {
 		addresses = append(addresses, m.Address)
 	}

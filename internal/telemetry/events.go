@@ -9,7 +9,7 @@ import (
 	"github.com/hotfootdb/hotfoot/internal/transport"
 )
 
-// Each method here registers its metrics and returns the function that a part calls, so it is called once.
+// Each method here registers its metrics and returns the function that a part calls.
 
 // Refusals counts the connections and requests that the ports turn away.
 func (t *Telemetry) Refusals() func(reason string) {

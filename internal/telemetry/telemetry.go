@@ -5,14 +5,15 @@
 package telemetry
 
 import (
+	"errors"
 	"log/slog"
 	"net/http"
 	"net/http/pprof"
+	"sync"
 
 	"github.com/DataDog/datadog-go/v5/statsd"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/hotfootdb/hotfoot/column"
@@ -29,6 +30,7 @@ type Telemetry struct {
 	registry *prometheus.Registry
 	logs     *logQueue
 	statsd   *statsd.Client // nil unless the config has statsd
+	adopted  sync.Map       // an adopted log's *storage.Store to its Parts
 }
 
 // New returns the telemetry of a node that logs to log.
@@ -66,7 +68,7 @@ func (t *Telemetry) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // counter registers a counter. The series for some values of its one label start at zero, so that their first rise shows.
 func (t *Telemetry) counter(m *Metric, values ...string) *prometheus.CounterVec {
-	c := promauto.With(t.registry).NewCounterVec(prometheus.CounterOpts{Name: m.Name, Help: m.Help}, m.Labels)
+	c := register(t, prometheus.NewCounterVec(prometheus.CounterOpts{Name: m.Name, Help: m.Help}, m.Labels))
 	for _, value := range values {
 		c.WithLabelValues(value)
 	}
@@ -74,7 +76,15 @@ func (t *Telemetry) counter(m *Metric, values ...string) *prometheus.CounterVec 
 }
 
 func (t *Telemetry) histogram(m *Metric) *prometheus.HistogramVec {
-	return promauto.With(t.registry).NewHistogramVec(prometheus.HistogramOpts{Name: m.Name, Help: m.Help, Buckets: m.buckets}, m.Labels)
+	return register(t, prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: m.Name, Help: m.Help, Buckets: m.buckets}, m.Labels))
+}
+
+// register returns c, or the one that was registered for the same metric before: a node's logs count together.
+func register[C prometheus.Collector](t *Telemetry, c C) C {
+	if earlier, ok := errors.AsType[prometheus.AlreadyRegisteredError](t.registry.Register(c)); ok {
+		return earlier.ExistingCollector.(C)
+	}
+	return c
 }
 
 // collector is called at each scrape. Its series come and go, so it describes none beforehand.

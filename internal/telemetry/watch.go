@@ -1,6 +1,8 @@
 package telemetry
 
 import (
+	"slices"
+
 	"github.com/hotfootdb/hotfoot/compact"
 	"github.com/hotfootdb/hotfoot/ingress/queue"
 	"github.com/hotfootdb/hotfoot/ingress/rejected"
@@ -27,8 +29,29 @@ type Parts struct {
 
 // Watch adds the metrics of a node's parts.
 func (t *Telemetry) Watch(p Parts) {
-	for _, c := range []collector{p.node, p.storage, p.sinks, p.sources, p.state} {
+	for _, c := range []collector{p.node, p.storage, p.tables, p.sinks, p.sources, p.state} {
 		t.registry.MustRegister(c)
+	}
+	t.registry.MustRegister(collector(t.adoptedLogs))
+}
+
+// WatchAdopted adds the metrics of an adopted log's tables, sinks and state, with the label log, until stop is called.
+func (t *Telemetry) WatchAdopted(p Parts) (stop func()) {
+	t.adopted.Store(p.Store, p)
+	return func() { t.adopted.Delete(p.Store) }
+}
+
+func (t *Telemetry) adoptedLogs(add sample) {
+	for _, parts := range t.adopted.Range {
+		p := parts.(Parts)
+		labelled := func(m *Metric, value float64, labels ...string) {
+			withLog := *m
+			withLog.Labels = append(slices.Clip(m.Labels), "log")
+			add(&withLog, value, append(labels, p.Store.ID())...)
+		}
+		p.tables(labelled)
+		p.sinks(labelled)
+		p.state(labelled)
 	}
 }
 
@@ -51,7 +74,7 @@ func (p Parts) node(add sample) {
 	}
 	states, down := map[cluster.State]float64{}, 0.0
 	for _, m := range p.Node.Statuses() {
-		states[m.State]++
+		states[m.State] += oneIf(m.Owner == "")
 		down += oneIf(!m.Up)
 	}
 	for _, s := range []cluster.State{cluster.Active, cluster.Draining} {
@@ -67,6 +90,9 @@ func (p Parts) storage(add sample) {
 	add(storageMemory, float64(st.MemoryBytes))
 	add(storageMemoryLimit, float64(st.MemoryLimit))
 	add(walFiles, float64(st.WALFiles))
+}
+
+func (p Parts) tables(add sample) {
 	for _, t := range p.Store.AllStored() {
 		st := t.Stats()
 		add(tableRows, float64(st.Rows), t.Name())

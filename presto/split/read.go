@@ -68,7 +68,8 @@ func (c Source) Open(ctx context.Context, id, token []byte, wanted []string, exa
 	if err != nil {
 		return nil, err
 	}
-	if !c.Local.Holds(split) {
+	local := c.Local.For(split)
+	if local == nil {
 		return nil, Invalidf("this split belongs to node %.100q and was sent to node %q; "+
 			"nodes that share an address must form a cluster, and each split must go to its own host", split.Node, c.Local.Node())
 	}
@@ -78,7 +79,7 @@ func (c Source) Open(ctx context.Context, id, token []byte, wanted []string, exa
 			return nil, err
 		}
 	}
-	t, err := c.Local.Table(p.Query.Table)
+	t, err := local.Table(p.Query.Table)
 	if err != nil {
 		return nil, err
 	}

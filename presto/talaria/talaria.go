@@ -201,7 +201,7 @@ func (s *Service) getRows(ctx context.Context, r *proto.GetRowsRequest) (*proto.
 	if strings.Contains(strings.Join(metadata.ValueFromIncomingContext(ctx, "user-agent"), " "), "grpc-java") {
 		r.MaxBytes = 0
 	}
-	if s.options.Node == nil || s.source.Local.Holds(one) {
+	if s.options.Node == nil || s.source.Local.For(one) != nil {
 		return s.ownRows(ctx, r)
 	}
 	if err := s.forwards.Acquire(ctx, 1); err != nil {
