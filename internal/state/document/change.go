@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 )
 
 var (
@@ -28,6 +29,10 @@ func (c *change) apply(doc, x *Value) error {
 		err = fmt.Errorf("the field is a %s, not a %s; $put replaces any type", v.kind, x.kind)
 	case c.op == opMerge:
 		v.merge(x)
+	case c.op == opMin || c.op == opMax:
+		if order := compareTimes(x, v); order < 0 && c.op == opMin || order > 0 && c.op == opMax {
+			*v = x.clone()
+		}
 	default:
 		*v = x.clone()
 	}
@@ -35,6 +40,21 @@ func (c *change) apply(doc, x *Value) error {
 		return c.fail(err)
 	}
 	return nil
+}
+
+// compareTimes is compare for values that can be ordered, except that two RFC 3339 times go by when they are:
+// as text, a whole second would come after its own fractions.
+func compareTimes(a, b *Value) int {
+	var s, t time.Time
+	if looksLikeTime(a) && looksLikeTime(b) && s.UnmarshalText(a.text) == nil && t.UnmarshalText(b.text) == nil {
+		return s.Compare(t)
+	}
+	order, _ := compare(a, b)
+	return order
+}
+
+func looksLikeTime(v *Value) bool {
+	return v.kind == text && len(v.text) > len(time.DateTime) && v.text[len(time.DateOnly)] == 'T'
 }
 
 func (v *Value) add(x *Value, subtract bool) error {

@@ -22,10 +22,12 @@ const (
 	opDecrement
 	opAppend
 	opMerge
+	opMin
+	opMax
 	opDelete
 )
 
-var operators = []string{"$set", "$put", "$increment", "$decrement", "$append", "$merge", "$delete"}
+var operators = []string{"$set", "$put", "$increment", "$decrement", "$append", "$merge", "$min", "$max", "$delete"}
 
 type change struct {
 	op      operator
@@ -140,6 +142,8 @@ func (c *change) checkOperand(x *Value) error {
 		return errWide
 	case c.op == opMerge && x.kind != object:
 		return fmt.Errorf("it takes a map, not a %s", x.kind)
+	case (c.op == opMin || c.op == opMax) && !x.kind.isNumber() && x.kind != text && x.kind != boolean:
+		return fmt.Errorf("it takes a number, a string or a boolean, not a %s", x.kind)
 	}
 	return nil
 }
