@@ -12,7 +12,7 @@ var (
 	ErrNoTable   = errors.New("no such table")
 	ErrNoCursor  = errors.New("no such cursor")
 	ErrGone      = errors.New("the rows have expired and are deleted")
-	ErrAltered   = errors.New("a column was dropped or retyped while the rows were being read")
+	ErrAltered   = errors.New("a column was dropped or retyped, or rows were deleted, while the table was being read")
 	ErrDiskFull  = errors.New("the disk is nearly full")
 	ErrTableFull = errors.New("the table is at its disk cap")
 	ErrCorrupt   = errors.New("damaged data")

@@ -131,13 +131,13 @@ func (t *Table) merge(run []*Segment) error {
 		arrivals = append(arrivals, some...)
 		p, err := s.cache.newSegmentPart(g, &Scan{}, &buffers)
 		if err == nil {
-			err = p.appendTo(rows, positions, slices.Sorted(maps.Values(p.index)))
+			err = p.appendTo(rows, positions, slices.Sorted(maps.Values(p.index)), nil)
 			p.close()
 		}
 		if err != nil {
 			return t.unlessOvertaken(run, err)
 		}
-		merged.Level = max(merged.Level, g.Level+1)
+		merged.Level, merged.Deleted = max(merged.Level, g.Level+1), merged.Deleted+g.Deleted
 	}
 	if err := t.writeSegment(merged, rows, positions, arrivals); errors.Is(err, ErrFailed) {
 		return err

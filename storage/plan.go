@@ -30,7 +30,7 @@ type Scan struct {
 	// so read far with one Scanner rather than a little with many.
 	Ordered bool
 	// Layout is set from Table.Layout, or else by Plan or the Scanner. If a column is dropped or folded after that,
-	// the scan fails rather than read nulls.
+	// the scan fails rather than read nulls. So it does after a Delete, rather than see only some of that.
 	Layout int64
 }
 
@@ -51,10 +51,30 @@ func placeIn(level, row int) int {
 	return level<<levelShift | row
 }
 
-// Part is consecutive rows of one segment or, if Segment is nil, rows that were in memtables.
+// Part is the rows between two positions in one segment or, if Segment is nil, rows that were in memtables.
 type Part struct {
 	From, To int64
 	Segment  *Segment
+}
+
+// Rows returns how many rows the part has, unless only a scan can tell.
+func (p Part) Rows() (rows int64, ok bool) {
+	if g := p.Segment; g != nil && g.Deleted > 0 {
+		return g.Rows(), p.From == g.From && p.To == g.To
+	}
+	return p.To - p.From, true
+}
+
+// CountRows is Part.Rows for several.
+func CountRows(parts []Part) (total int64, ok bool) {
+	for _, p := range parts {
+		rows, known := p.Rows()
+		if !known {
+			return 0, false
+		}
+		total += rows
+	}
+	return total, true
 }
 
 // Parts lists in order where the rows of a scan are, and leaves out the segments whose key bounds or bloom
@@ -137,7 +157,7 @@ func (t *Table) admit(q *Scan) error {
 }
 
 // locate returns the first segment or memtable that ends after q.From: one of seg and rows is not nil.
-// Both are nil if there is none, which happens only where damaged files were set aside.
+// Both are nil if there is none, which happens where rows were deleted or damaged files set aside.
 // If q is in mid-segment, it returns the segment of that level.
 func (t *Table) locate(q *Scan, level int) (seg *Segment, rows *frame, from int64, err error) {
 	t.store.mu.Lock()

@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -43,6 +42,8 @@ type window struct {
 	rows   int
 	sorted bool // its rows are in a segment's order, so progress is counted in Scan.Row and not Scan.From
 	mixed  bool // some of its rows may lie outside the scan's positions
+
+	positions []int64 // of its rows, if they are in that order and some between them are deleted
 }
 
 // scanBuffers is a Scanner's memory, which the next Scanner inherits. Each scratch vector
@@ -93,10 +94,12 @@ func decodedBytes(v *column.Vector) int64 {
 
 // Next returns the next rows, or io.EOF. A batch is read-only and valid until the next call or Close.
 // It may be empty, so that a caller with a deadline gets a turn however few rows match.
-// If rows are deleted before they are read, the error is ErrGone.
+// If rows expire and are deleted before they are read, the error is ErrGone.
 func (s *Scanner) Next() (*column.Batch, error) {
 	b, err := s.next()
-	if damage, ok := errors.AsType[*CorruptError](err); ok && damage.Reason == missingFile && s.table != nil {
+	if s.table == nil {
+		return b, doubt(err)
+	} else if isMissing(err) {
 		if _, _, _, gone := s.table.locate(new(s.scan), s.level); gone != nil {
 			return nil, gone
 		}
@@ -142,6 +145,9 @@ func (s *Scanner) Rest(used int) Scan {
 	case s.window.sorted:
 		rest = s.window.before
 		rest.Row += int(s.selected[used])
+	case s.window.positions != nil:
+		rest = s.window.before
+		rest.From = s.window.positions[s.selected[used]]
 	default:
 		rest = s.window.before
 		rest.From += int64(s.selected[used])
@@ -197,10 +203,11 @@ func (s *Scanner) openPart() error {
 			return nil
 		}
 		defer p.close()
-		if rows, err = p.load(s.scan); err != nil {
+		loaded, err := p.load(s.scan)
+		if err != nil {
 			return err
 		}
-		s.part = newFramePart(rows, from, len(s.scan.Columns))
+		s.part = loaded
 	}
 	return nil
 }

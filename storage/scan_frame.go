@@ -1,6 +1,10 @@
 package storage
 
-import "github.com/hotfootdb/hotfoot/column"
+import (
+	"slices"
+
+	"github.com/hotfootdb/hotfoot/column"
+)
 
 // windowRows returns how many rows of that many columns make a window. Each cell takes a slot there, null or not.
 func windowRows(columns int) int {
@@ -18,15 +22,16 @@ func (x columnIndex) find(name string) (int, bool) {
 
 // framePart reads rows that are in order of position.
 type framePart struct {
-	rows     *frame
-	index    columnIndex
-	first    int64 // the position of row 0
-	most     int
-	from, to int // the current window
+	rows       *frame
+	index      columnIndex
+	first, end int64   // the positions that it covers
+	positions  []int64 // of its rows; nil if it has one for every position
+	most       int
+	from, to   int // the current window
 }
 
 func newFramePart(rows *frame, first int64, columns int) *framePart {
-	p := &framePart{rows: rows, index: columnIndex{}, first: first, most: windowRows(columns)}
+	p := &framePart{rows: rows, index: columnIndex{}, first: first, end: first + int64(rows.rows), most: windowRows(columns)}
 	for i, c := range rows.columns {
 		p.index[column.Fold(c.Name)] = i
 	}
@@ -34,11 +39,32 @@ func newFramePart(rows *frame, first int64, columns int) *framePart {
 }
 
 func (p *framePart) next(q *Scan) (window, bool, error) {
-	p.from = int(q.From - p.first)
-	p.to = min(p.from+p.most, p.rows.rows, int(q.To-p.first))
+	end := min(q.To, p.end)
+	last := p.rowAt(end)
+	p.from = p.rowAt(q.From)
+	p.to = min(p.from+p.most, last)
 	w := window{before: *q, rows: p.to - p.from}
-	q.From += int64(w.rows)
+	switch {
+	case p.to == last:
+		q.From = end
+	case p.positions == nil:
+		q.From += int64(w.rows)
+	default:
+		q.From = p.positions[p.to]
+	}
+	if p.positions != nil {
+		w.positions = p.positions[p.from:p.to]
+	}
 	return w, w.rows > 0, nil
+}
+
+// rowAt returns how many rows come before a position.
+func (p *framePart) rowAt(position int64) int {
+	if p.positions == nil {
+		return int(position - p.first)
+	}
+	row, _ := slices.BinarySearch(p.positions, position)
+	return row
 }
 
 // stats bounds the window of a column of numbers or times, which is several times cheaper than testing each row.
@@ -53,7 +79,9 @@ func (p *framePart) stats(name string) column.Stats {
 }
 
 func (p *framePart) read(name string, scratch *column.Vector) (column.Vector, error) {
-	if name == column.PositionName {
+	if name == column.PositionName && p.positions != nil {
+		return column.Vector{Type: column.Int64, Ints: p.positions[p.from:p.to:p.to]}, nil
+	} else if name == column.PositionName {
 		scratch.Reset(column.Int64)
 		for row := p.from; row < p.to; row++ {
 			scratch.Ints = append(scratch.Ints, p.first+int64(row))

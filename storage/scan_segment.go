@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
 	"github.com/hotfootdb/hotfoot/column"
 )
 
@@ -225,7 +227,7 @@ func (p *segmentPart) chunk(col int) (c *column.Column, err error) {
 }
 
 // load reads the columns that q needs, and puts the rows back in order of position.
-func (p *segmentPart) load(q Scan) (*frame, error) {
+func (p *segmentPart) load(q Scan) (*framePart, error) {
 	needed := map[int]bool{}
 	need := func(name string) {
 		if i, ok := p.index.find(name); ok {
@@ -244,24 +246,31 @@ func (p *segmentPart) load(q Scan) (*frame, error) {
 		}
 	}
 	rows, positions := &frame{}, &column.Vector{Type: column.Int64}
-	if err := p.appendTo(rows, positions, slices.Sorted(maps.Keys(needed))); err != nil {
+	if err := p.appendTo(rows, positions, slices.Sorted(maps.Keys(needed)), nil); err != nil {
 		return nil, err
+	}
+	loaded := newFramePart(rows, p.seg.From, len(q.Columns))
+	if p.seg.Deleted > 0 {
+		rows.reorder(column.Order(rows.rows, positions))
+		loaded.positions, loaded.end = positions.Take(rows.order).Ints, p.seg.To
+		return loaded, nil
 	}
 	order := make([]int32, rows.rows)
 	for row, position := range positions.Ints {
 		order[position-p.seg.From] = int32(row)
 	}
 	rows.reorder(order)
-	return rows, nil
+	return loaded, nil
 }
 
 // appendTo appends some columns of the whole segment to rows, in the file's order, and their positions to positions.
-func (p *segmentPart) appendTo(rows *frame, positions *column.Vector, columns []int) error {
-	last, count := p.index[column.PositionName], int(p.seg.To-p.seg.From)
+// It leaves out the rows at the positions in except, which may be nil.
+func (p *segmentPart) appendTo(rows *frame, positions *column.Vector, columns []int, except *roaring64.Bitmap) error {
+	last, count := p.index[column.PositionName], int(p.seg.Rows())
 	columns = slices.DeleteFunc(columns, func(col int) bool { return col == last })
 	positions.Ints = slices.Grow(positions.Ints, count)
 	for p.nextGroup() {
-		group := column.Batch{Rows: p.end - p.start, Columns: make([]column.Column, len(columns))}
+		group := &column.Batch{Rows: p.end - p.start, Columns: make([]column.Column, len(columns))}
 		for i, col := range columns {
 			c, err := p.chunk(col)
 			if err != nil {
@@ -273,11 +282,15 @@ func (p *segmentPart) appendTo(rows *frame, positions *column.Vector, columns []
 		if err != nil {
 			return err
 		}
-		positions.Append(&c.Vector)
-		if rows.rows == 0 { // the other groups are likely to resemble it, up to the size of a memtable
+		if rows.room == nil { // the other groups are likely to resemble it, up to the size of a memtable
 			rows.room = roomFor(group.Columns, min(float64(count)/float64(group.Rows), maxSegmentBytes/float64(group.Size()+1)))
 		}
-		rows.append(&group)
+		at := &c.Vector
+		if except != nil {
+			group, at = without(group, at, except)
+		}
+		positions.Append(at)
+		rows.append(group)
 	}
 	return nil
 }

@@ -36,7 +36,8 @@ type Segment struct {
 	Counts    extent                  `json:"counts,omitzero"`    // where the file has its KeyCounts
 	Runs      extent                  `json:"runs,omitzero"`      // where it has the arrival of every commit
 	Memory    int64                   `json:"memory,omitempty"`   // what the rows took as a memtable
-	Level     int                     `json:"level,omitempty"`    // one more than that of any segment that was merged into it
+	Level     int                     `json:"level,omitempty"`    // one more than that of any segment that it was made from
+	Deleted   int64                   `json:"deleted,omitempty"`  // how many of its positions have no row
 	Replaced  int64                   `json:"replaced,omitempty"` // when it was merged into another, in Unix microseconds
 
 	id   uint64
@@ -53,6 +54,9 @@ var segmentIDs atomic.Uint64
 
 // ID returns a number that no other Segment in this process has. Dropping or folding a column makes new Segments.
 func (g *Segment) ID() uint64 { return g.id }
+
+// Rows returns how many rows the segment has.
+func (g *Segment) Rows() int64 { return g.To - g.From - g.Deleted }
 
 func (g *Segment) name() string {
 	if g.Level > 0 {
@@ -173,6 +177,19 @@ type segmentReader struct {
 }
 
 const missingFile = "the file is missing"
+
+func isMissing(err error) bool {
+	damage, ok := errors.AsType[*CorruptError](err)
+	return ok && damage.Reason == missingFile
+}
+
+// doubt words the error of a reader that has no table to ask why a file is missing.
+func doubt(err error) error {
+	if isMissing(err) {
+		return fmt.Errorf("either rows were deleted while the query ran, and it can be run again, or there is %w", err)
+	}
+	return err
+}
 
 // unchecked fills p from the file, for a caller that has checksums of its own.
 func (r *segmentReader) unchecked(p []byte, at int64) error {

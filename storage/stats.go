@@ -20,11 +20,17 @@ func (t *Table) Stats() TableStats {
 	t.store.mu.Lock()
 	defer t.store.mu.Unlock()
 	stats := TableStats{Committed: t.next, Segments: len(t.segments), DiskBytes: t.segmentBytes, MemoryBytes: t.bytes() - t.segmentBytes}
-	for p := range t.spans {
+	add := func(p *span, rows int64) {
 		if p.To > t.state.Expired {
-			stats.Rows += p.To - max(p.From, t.state.Expired)
+			stats.Rows += min(rows, p.To-t.state.Expired)
 			stats.First, stats.Last = cmp.Or(stats.First, time.UnixMicro(p.Arrivals[0].Time)), time.UnixMicro(p.Last)
 		}
+	}
+	for _, g := range t.segments {
+		add(&g.span, g.Rows())
+	}
+	for _, m := range t.memtables {
+		add(&m.span, m.To-m.From)
 	}
 	return stats
 }

@@ -101,5 +101,6 @@ func (c *Cache) Stats(seg *Segment, name string) (s column.Stats, exact bool, er
 func (c *Cache) summary(seg *Segment) (*footer, error) {
 	r := &segmentReader{fs: c.fs, seg: seg}
 	defer r.close()
-	return c.footer(r)
+	f, err := c.footer(r)
+	return f, doubt(err)
 }

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -14,7 +15,7 @@ import (
 	"github.com/hotfootdb/hotfoot/storage/vfs"
 )
 
-// Table is a log of rows, held in segments and then memtables that cover its positions in order.
+// Table is a log of rows, held in segments and then memtables that cover its positions in order. Delete leaves positions with no row.
 type Table struct {
 	store      *Store
 	name       string
@@ -128,9 +129,6 @@ func (t *Table) apply(e tableEdit) {
 	if e.shape != nil {
 		t.shape.Store(e.shape)
 	}
-	for _, seg := range e.Add {
-		t.add(seg)
-	}
 	if e.Merge != nil {
 		t.applyMerge(e.Merge)
 	}
@@ -145,6 +143,12 @@ func (t *Table) apply(e tableEdit) {
 	if len(t.segments) > 0 && t.segments[0].To <= e.Oldest || len(e.Forget) > 0 || e.Fold != nil || e.Purge != 0 {
 		t.segments, t.replaced = t.edited(t.segments, &e), t.edited(t.replaced, &e)
 		t.segmentBytes = totalBytes(t.segments)
+	}
+	for _, seg := range e.Add {
+		t.add(seg)
+	}
+	if len(e.Forget) > 0 { // the new segments take those places, in the slice that edited has made
+		slices.SortFunc(t.segments, func(a, b *Segment) int { return cmp.Compare(a.From, b.From) })
 	}
 }
 

@@ -71,10 +71,10 @@ func (t *Table) verify(report *Report, setAside bool) error {
 		report.Segments++
 		damage, ok := errors.AsType[*CorruptError](t.verifySegment(seg))
 		if !ok {
-			report.Rows += seg.To - seg.From
+			report.Rows += seg.Rows()
 			continue
 		}
-		report.Damage, report.LostRows = append(report.Damage, damage), report.LostRows+seg.To-seg.From
+		report.Damage, report.LostRows = append(report.Damage, damage), report.LostRows+seg.Rows()
 		if !setAside {
 			continue
 		}

@@ -92,8 +92,14 @@ func (s *Subscription) position(req *proto.SubscribeRequest) (int64, error) {
 		switch {
 		case from.Last < 0:
 			return 0, status.Error(codes.InvalidArgument, "the number of last rows is negative")
-		case from.Last == 0 || len(s.where) == 0:
-			return max(now.To-from.Last, now.From), nil
+		case from.Last == 0:
+			return now.To, nil
+		case len(s.where) == 0:
+			first := max(now.To-from.Last, now.From)
+			parts, err := s.table.Parts(storage.Scan{From: first, To: now.To})
+			if rows, ok := storage.CountRows(parts); err != nil || ok && rows == now.To-first { // none of them is deleted
+				return first, err
+			}
 		}
 		return s.lastMatches(now, from.Last)
 	}

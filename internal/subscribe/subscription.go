@@ -133,7 +133,9 @@ func (s *Subscription) read(out *Rows, due time.Time) error {
 		started := time.Now()
 		b, err := r.scanner.Next()
 		if r.slowest = max(r.slowest, time.Since(started)); err != nil && !errors.Is(err, io.EOF) {
-			s.endTurn()
+			if s.endTurn(); errors.Is(err, storage.ErrAltered) { // the next turn reads the table as it is now
+				return nil
+			}
 			return err
 		}
 		if r.batch = b; err == nil {

@@ -83,11 +83,8 @@ func (s *Snapshot) planLocal(ctx context.Context, scan pushdown.Scan) (pieces []
 	}
 
 	parts, err := events.table.Parts(storage.Scan{From: events.frozen.From, To: events.frozen.To, Filter: filter, Layout: events.layout})
-	var rows int64
-	for _, part := range parts {
-		rows += part.To - part.From
-	}
-	if counted := scan.Counted(rows); counted != nil {
+	rows, known := storage.CountRows(parts)
+	if counted := scan.Counted(rows); known && counted != nil {
 		return []Piece{{Page: column.AppendBatch(nil, counted)}}, err
 	}
 	for _, part := range parts {

@@ -107,7 +107,7 @@ func (r *Run) fromStats(cache *storage.Cache, seg *storage.Segment) (*column.Bat
 	for i, a := range r.Aggregates {
 		v := &b.Columns[i].Vector
 		if a.Of.Name == "" {
-			v.AppendInt(seg.To - seg.From)
+			v.AppendInt(seg.Rows())
 			continue
 		}
 		s, exact, err := cache.Stats(seg, a.Of.Name)
@@ -119,7 +119,7 @@ func (r *Run) fromStats(cache *storage.Cache, seg *storage.Segment) (*column.Bat
 		case err != nil:
 			return nil, err
 		case a.Function == Count && !s.Nulls:
-			v.AppendInt(seg.To - seg.From)
+			v.AppendInt(seg.Rows())
 		case a.Function == Count && !s.Values:
 			v.AppendInt(0)
 		case !s.Values:
