@@ -70,7 +70,19 @@ var aboutNil = regexp.MustCompile(`\bnil\b|__(len|unm) undefined$|for statement 
 // A row on which the script fails is never among them. If it failed on a null, the row is simply left out, as in SQL.
 // Otherwise it is in undecided, in order, for the caller to set aside. An error means that no row was decided.
 func (s *Script) Filter(ctx context.Context, b *column.Batch) (kept *column.Batch, undecided []column.BadRow, err error) {
-	rows := make([]int32, 0, b.Rows)
+	rows, undecided, err := s.Select(ctx, b)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case len(rows) == b.Rows:
+		return b, nil, nil
+	}
+	return b.Take(rows), undecided, nil
+}
+
+// Select is Filter that returns the numbers of the rows.
+func (s *Script) Select(ctx context.Context, b *column.Batch) (rows []int32, undecided []column.BadRow, err error) {
+	rows = make([]int32, 0, b.Rows)
 	_, err = s.each(ctx, b, false, func(vm *VM, row int, result lua.LValue, err error) error {
 		switch {
 		case err == nil && lua.LVAsBool(result):
@@ -80,13 +92,7 @@ func (s *Script) Filter(ctx context.Context, b *column.Batch) (kept *column.Batc
 		}
 		return err
 	})
-	switch {
-	case err != nil:
-		return nil, nil, err
-	case len(rows) == b.Rows:
-		return b, nil, nil
-	}
-	return b.Take(rows), undecided, nil
+	return rows, undecided, err
 }
 
 // Names returns the file name that the script gives for each row of b, or "" where it fails.

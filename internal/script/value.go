@@ -47,28 +47,6 @@ func (vm *VM) Wide(v lua.LValue) (int64, bool) {
 	return n, ok && (n < -maxExact || n > maxExact)
 }
 
-// Plain reports whether v would come back from its JSON with the same types: it holds no time, row or text of a json column.
-func (vm *VM) Plain(v lua.LValue) bool {
-	left := sandbox.MaxListLength // a table may hold itself, or another many times over
-	return vm.plain(v, 0, &left)
-}
-
-func (vm *VM) plain(v lua.LValue, depth int, left *int) bool {
-	if *left--; *left < 0 || depth > column.MaxNesting {
-		return false
-	}
-	switch v := v.(type) {
-	case lua.LString:
-		_, wide := vm.Wide(v)
-		return wide || !vm.IsVerbatim(v)
-	case *lua.LTable:
-		all := true
-		v.ForEach(func(_, item lua.LValue) { all = all && vm.plain(item, depth+1, left) })
-		return all
-	}
-	return v.Type() != lua.LTUserData
-}
-
 // FromJSON returns JSON as Lua values. A null is nil. AppendJSON gives the same JSON back, but for
 // the order of keys and the spelling of numbers: nulls, empty objects and wide integers all survive.
 func (vm *VM) FromJSON(text []byte) (lua.LValue, error) {

@@ -97,6 +97,7 @@ func (s *session) end() {
 func (s *session) run(grain *Grain, e *Effects) (failed int, err error) {
 	g := &luaGrain{Grain: grain, effects: e, doc: grain.Document, maps: overlay{base: grain.Maps}}
 	self := &lua.LUserData{Value: g, Metatable: s.grainMeta}
+	var settler script.Settler
 	for s.current = g; g.input < len(g.Inputs); g.input++ {
 		input := g.Inputs[g.input]
 		if input.Message != nil {
@@ -107,8 +108,10 @@ func (s *session) run(grain *Grain, e *Effects) (failed int, err error) {
 			err = errors.New("the handler defines no function on_event")
 		}
 		// The next input must find the same whether or not the document is stored in between.
-		if err == nil && g.value != nil && g.input+1 < len(g.Inputs) && hasTimesOrJSON(input.Batch) && !s.vm.Plain(g.value) {
-			err = s.save(g)
+		if err == nil && g.input+1 < len(g.Inputs) {
+			if err = settler.Settle(s.vm, g.value); err != nil {
+				err = fmt.Errorf("grain.value: %w", err)
+			}
 		}
 		if err != nil {
 			return g.input, err
@@ -116,17 +119,6 @@ func (s *session) run(grain *Grain, e *Effects) (failed int, err error) {
 	}
 	e.Maps = g.maps.list()
 	return Unknown, s.save(g)
-}
-
-func hasTimesOrJSON(b *column.Batch) bool {
-	if b != nil {
-		for i := range b.Columns {
-			if t := b.Columns[i].Type; t == column.Timestamp || t == column.JSON {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // save makes a document of grain.value, if the script has had it.

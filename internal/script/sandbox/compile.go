@@ -124,7 +124,7 @@ func (r *rewriter) visit(node any) {
 	}
 }
 
-// guard returns what is to stand for an expression or a statement, so that its memory is counted.
+// guard returns what is to stand for an expression or a statement, so that its memory is counted and Stores knows of it.
 func guard(node any) any {
 	switch node := node.(type) {
 	case *ast.StringConcatOpExpr:
@@ -139,7 +139,7 @@ func guard(node any) any {
 		}
 		return call(node, tableName, node)
 	case *ast.AssignStmt: // reshape has left it one target, whose table is a name
-		if index, ok := node.Lhs[0].(*ast.AttrGetExpr); ok && isComputed(index.Key) {
+		if index, ok := node.Lhs[0].(*ast.AttrGetExpr); ok && isWatched(index, node.Rhs[0]) {
 			index.Key = call(index.Key, keyName, index.Key, index.Object)
 		}
 	}

@@ -30,10 +30,14 @@ func (vm *VM) insert(fn lua.LGFunction) lua.LGFunction {
 		if length >= MaxListLength {
 			vm.Raise(ErrList)
 		}
+		at := length + 1
 		if l.GetTop() > 2 {
-			vm.countFill(l.Get(1), lua.LNumber(l.CheckInt(2)))
-			vm.Work(max(length-max(l.CheckInt(2), 0), 0) / itemsPerStep)
+			at = l.CheckInt(2)
+			vm.countFill(l.Get(1), lua.LNumber(at))
+			vm.Work(max(length-max(at, 0), 0) / itemsPerStep)
+			vm.shifted(l.CheckTable(1), at, 1)
 		}
+		vm.stored(l.Get(1), lua.LNumber(at))
 		return fn(l)
 	}
 }
@@ -46,6 +50,7 @@ func (vm *VM) remove(l *lua.LState) int {
 		return 0
 	}
 	l.Push(list.Remove(at))
+	vm.shifted(list, at+1, -1)
 	vm.Work((length - at) / itemsPerStep)
 	return 1
 }
@@ -68,6 +73,7 @@ func (vm *VM) sort(fn lua.LGFunction) lua.LGFunction {
 			l.Push(less)
 		}
 		fn(l)
+		vm.stored(list, nil)
 		for i := 1; i <= length; i++ {
 			list.RawSetInt(i, items.RawGetInt(i))
 		}

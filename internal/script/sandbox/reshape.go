@@ -23,7 +23,7 @@ func reshape(node any, closures bool) any {
 		reshapeFields(node)
 	case *ast.AssignStmt:
 		_, toName := node.Lhs[0].(*ast.IdentExpr)
-		if _, logical := node.Rhs[0].(*ast.LogicalOpExpr); len(node.Lhs) > 1 || len(node.Rhs) > 1 || toName && logical || indexesExpression(node.Lhs[0]) {
+		if _, logical := node.Rhs[0].(*ast.LogicalOpExpr); len(node.Lhs) > 1 || len(node.Rhs) > 1 || toName && logical || indexesExpression(node.Lhs[0], node.Rhs[0]) {
 			return throughLocals(node)
 		}
 	case *ast.GenericForStmt: // or `in next, t` would start from whatever was in a register
@@ -42,13 +42,13 @@ func reshape(node any, closures bool) any {
 }
 
 // indexesExpression reports whether a target is like a.b[k], whose table guard could not name twice.
-func indexesExpression(target ast.Expr) bool {
+func indexesExpression(target, value ast.Expr) bool {
 	index, ok := target.(*ast.AttrGetExpr)
 	if !ok {
 		return false
 	}
 	_, named := index.Object.(*ast.IdentExpr)
-	return !named && isComputed(index.Key)
+	return !named && isWatched(index, value)
 }
 
 // on puts a new node on the lines of another.

@@ -33,6 +33,9 @@ func (vm *VM) table(l *lua.LState) int {
 // key returns its first argument, which is about to be set in the second or, with no second, in a new table.
 func (vm *VM) key(l *lua.LState) int {
 	vm.countFill(l.Get(2), l.Get(1))
+	if l.GetTop() > 1 {
+		vm.stored(l.Get(2), l.Get(1))
+	}
 	l.SetTop(1)
 	return 1
 }
@@ -57,6 +60,7 @@ func (vm *VM) countFill(in, key lua.LValue) {
 func (vm *VM) rawset(l *lua.LState) int {
 	vm.countFill(l.CheckTable(1), l.CheckAny(2))
 	l.RawSet(l.CheckTable(1), l.Get(2), l.CheckAny(3))
+	vm.stored(l.Get(1), l.Get(2))
 	l.SetTop(1)
 	return 1
 }

@@ -30,6 +30,7 @@ type VM struct {
 
 	newest   *lua.LTable   // see table
 	verbatim map[*byte]int // see Verbatim
+	stores   []Store       // by the last call
 }
 
 var limitLists sync.Once
@@ -62,6 +63,8 @@ func (vm *VM) Load() error {
 // A VM that has worked for long may first have to wait for a slot, which it keeps until Pause.
 func (vm *VM) Call(ctx context.Context, fn *lua.LFunction, args ...lua.LValue) (lua.LValue, error) {
 	vm.meter.start(ctx)
+	clear(vm.stores)
+	vm.stores = vm.stores[:0]
 	vm.L.Push(fn)
 	for _, arg := range args {
 		vm.L.Push(arg)
