@@ -126,9 +126,10 @@ func (s *Storage) check(at place) {
 
 // SQL is the embedded engine, or on a cluster the Trino that stands in for it.
 type SQL struct {
-	Timeout time.Duration `yaml:"timeout"` // for one statement: waiting, running and sending its result
-	Memory  Size          `yaml:"memory"`  // half for running statements and half for a cache; a statement that is run again alone gets as much again
-	Trino   *Trino        `yaml:"trino"`
+	Timeout   time.Duration `yaml:"timeout"`   // for one statement: waiting, running and sending its result
+	Memory    Size          `yaml:"memory"`    // half for running statements and half for a cache; a statement that is run again alone gets as much again
+	LakeCache Size          `yaml:"lakeCache"` // memory for the parts of lake files that queries of `history` have read, in Trino and Presto too
+	Trino     *Trino        `yaml:"trino"`
 }
 
 // Trino is a coordinator that has this cluster as a catalog.
@@ -141,6 +142,7 @@ type Trino struct {
 func (s *SQL) check(at place) {
 	fallback(&s.Timeout, time.Minute)
 	fallback(&s.Memory, 1<<30)
+	fallback(&s.LakeCache, 256<<20)
 	if s.Memory < minMemory {
 		at.key("memory").fail("%s is too little; give a unit, as in 1GiB", s.Memory)
 	}

@@ -10,6 +10,9 @@ import (
 // QueriesTable lists running and recent statements. Unlike the other tables that the server keeps, it gives way to one of the same name in the config.
 const QueriesTable = "queries"
 
+// HistorySchema has, for each table with a HistorySink, the rows in its lake and those that have yet to reach it.
+const HistorySchema = "history"
+
 // checkViews checks the views' names. Their SQL is for the engine to check.
 func (c *Config) checkViews(at place) {
 	if len(c.Views) > 0 && c.SQL.Trino != nil {
@@ -23,7 +26,7 @@ func (c *Config) checkViews(at place) {
 	}
 }
 
-// Readable returns the names of the tables that a view may read, each with its static schema or with nil.
+// Readable returns the names of the tables that a view may read, each with its static schema or with nil. A history is named as history.TABLE.
 func (c *Config) Readable() map[string]column.Schema {
 	tables := map[string]column.Schema{}
 	for _, name := range append(c.StateNames(), NodesTable, LogsTable, RejectedTable, ParkedTable, QueriesTable) {
@@ -31,6 +34,9 @@ func (c *Config) Readable() map[string]column.Schema {
 	}
 	for name, t := range c.Tables {
 		tables[name] = t.Schema.Columns
+		if _, ok := t.HistorySink(); ok {
+			tables[HistorySchema+"."+name] = t.Schema.Columns
+		}
 	}
 	return tables
 }

@@ -52,7 +52,7 @@ type Runner interface {
 	// Describe returns a statement's columns and parameters without running it.
 	// The columns are nil if they depend on the parameters' values.
 	Describe(ctx context.Context, req Request) (columns, params *arrow.Schema, err error)
-	// Tables returns the sorted names of the tables that allow permits.
+	// Tables returns the sorted names of the tables that allow permits. One that is not in the default schema is named as SCHEMA.TABLE.
 	Tables(ctx context.Context, allow func(table string) error) ([]string, error)
 }
 

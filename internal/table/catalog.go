@@ -19,6 +19,13 @@ var (
 	ErrUnavailable = errors.New("unavailable")
 )
 
+// NoHistory is the error for the history of the table of that name, which has no lake to read it from.
+type NoHistory string
+
+func (e NoHistory) Error() string {
+	return fmt.Sprintf("table %s has no history: that needs an `iceberg` sink with no `filter`", string(e))
+}
+
 // Catalog answers for all the nodes that a query covers. Local is the catalog of a single
 // node; a cluster's asks the Local of each member and merges the answers.
 type Catalog interface {
@@ -34,6 +41,12 @@ type Catalog interface {
 	Snapshot(ctx context.Context, schema, table string) (*Snapshot, error)
 	// Nodes returns the gRPC address of each member, or nothing for a node on its own.
 	Nodes() []Address
+}
+
+// Holders is a Catalog that has tables besides those of a Local.
+type Holders interface {
+	// Holder returns the table that reads a split, or nil if that is a Local's.
+	Holder(schema, table string, split Split) (Table, error)
 }
 
 // Split is a part of a table and where to read it. It is plain data.

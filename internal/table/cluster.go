@@ -62,6 +62,7 @@ func NewCluster(node *cluster.Node, local *Local, schemas *Schemas) Cluster {
 		return cluster.Encode(splits, catalogStatus(err))
 	})
 	node.Handle(pageOperation, servePages(local))
+	node.Handle(tailOperation, serveTails(local))
 	return c
 }
 

@@ -13,7 +13,8 @@ import (
 // Snapshot is a table as one SQL statement reads it, on every node: all its scans see the same columns and rows.
 type Snapshot struct {
 	Info    Info
-	local   Table // frozen; nil if only other nodes have the table
+	earlier Planner // nil, or the rows that come before all the others
+	local   Table   // frozen; nil if only other nodes have the table
 	release func()
 	others  []remoteParts
 }
@@ -52,10 +53,17 @@ func (s *Snapshot) Plan(ctx context.Context, scan pushdown.Scan) (pieces []Piece
 			return nil, fmt.Errorf("table %s, column %q cannot be read: %s", s.Info.Name, f.Name, reason)
 		}
 	}
-	if s.local != nil {
-		if pieces, err = s.planLocal(ctx, scan); err != nil {
+	if s.earlier != nil {
+		if pieces, err = s.earlier(ctx, scan); err != nil {
 			return nil, err
 		}
+	}
+	if s.local != nil {
+		own, err := s.planLocal(ctx, scan)
+		if err != nil {
+			return nil, err
+		}
+		pieces = append(pieces, own...)
 	}
 	for _, other := range s.others {
 		pieces = append(pieces, Piece{Pages: other.pages(ctx, s.Info.Name, scan)})
@@ -63,16 +71,19 @@ func (s *Snapshot) Plan(ctx context.Context, scan pushdown.Scan) (pieces []Piece
 	return pieces, nil
 }
 
+// Paged returns the piece that reads one part of a table in this process.
+func Paged(ctx context.Context, t Table, scan pushdown.Scan, part []byte) Piece {
+	c := &cursor{Scan: scan, Parts: [][]byte{part}}
+	return Piece{Pages: func(floor *pushdown.Floor) ([]byte, bool, error) {
+		c.raise(floor)
+		p, err := c.read(ctx, t)
+		return p.Batches, c.advance(p), err
+	}}
+}
+
 func (s *Snapshot) planLocal(ctx context.Context, scan pushdown.Scan) (pieces []Piece, err error) {
 	filter := scan.Start().Filter()
-	paged := func(part []byte) Piece {
-		c := &cursor{Scan: scan, Parts: [][]byte{part}}
-		return Piece{Pages: func(floor *pushdown.Floor) ([]byte, bool, error) {
-			c.raise(floor)
-			p, err := c.read(ctx, s.local)
-			return p.Batches, c.advance(p), err
-		}}
-	}
+	paged := func(part []byte) Piece { return Paged(ctx, s.local, scan, part) }
 	events, ok := s.local.(stored)
 	if !ok || !hasTypes(events.frozen.Schema, scan.Uses()) {
 		parts, err := s.local.Plan(ctx, Query{Table: s.Info.Name, Columns: scan.Uses(), Filter: filter})

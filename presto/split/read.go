@@ -79,7 +79,13 @@ func (c Source) Open(ctx context.Context, id, token []byte, wanted []string, exa
 			return nil, err
 		}
 	}
-	t, err := local.Table(p.Query.Table)
+	var t table.Table
+	if more, ok := c.Catalog.(table.Holders); ok {
+		t, err = more.Holder(p.Schema, p.Query.Table, split)
+	}
+	if t == nil && err == nil {
+		t, err = local.Table(p.Query.Table)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/hotfootdb/hotfoot/config"
 	"github.com/hotfootdb/hotfoot/internal/query"
 	"github.com/hotfootdb/hotfoot/internal/query/worker"
 	"github.com/hotfootdb/hotfoot/internal/table"
@@ -95,13 +96,24 @@ func (e *Engine) Tables(ctx context.Context, allow func(table string) error) ([]
 	return e.tableNames(ctx, allow)
 }
 
-// tableNames returns the system tables, and those of the catalog that allow permits.
+// tableNames returns the system tables, and those of the catalog that allow permits. A history is named as history.TABLE.
 func (e *Engine) tableNames(ctx context.Context, allow func(table string) error) ([]string, error) {
 	names, err := e.Catalog.Tables(ctx, e.Catalog.Schemas()[0])
 	if err != nil {
 		return nil, tableError(err)
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return allow(name) != nil })
+	if slices.Contains(e.Catalog.Schemas()[1:], config.HistorySchema) {
+		histories, err := e.Catalog.Tables(ctx, config.HistorySchema)
+		if err != nil {
+			return nil, tableError(err)
+		}
+		for _, name := range histories {
+			if allow(name) == nil {
+				names = append(names, config.HistorySchema+"."+name)
+			}
+		}
+	}
 	for _, t := range e.System {
 		if name := t.Info().Name; e.views()[name] == "" && e.system(ctx, name) != nil {
 			names = append(names, name)

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/hotfootdb/hotfoot/config"
 	"github.com/hotfootdb/hotfoot/internal/query"
 	"github.com/hotfootdb/hotfoot/internal/query/worker"
 	"github.com/hotfootdb/hotfoot/internal/table"
@@ -64,7 +65,9 @@ func tableError(err error) *query.Error {
 	if e, ok := errors.AsType[*query.Error](err); ok {
 		return e
 	} else if errors.Is(err, table.ErrUnavailable) {
-		return &query.Error{Kind: query.Unavailable, Err: err}
+		return &query.Error{Kind: query.Unavailable, Err: notEOF{err}}
+	} else if errors.As(err, new(table.NoHistory)) {
+		return &query.Error{Kind: query.Invalid, Err: err}
 	}
 	return &query.Error{Kind: query.Failed, Err: notEOF{err}}
 }
@@ -80,7 +83,7 @@ func (e *Engine) system(ctx context.Context, name string) table.Catalog {
 	if i < 0 {
 		return nil
 	}
-	if names, err := e.Catalog.Tables(ctx, e.Catalog.Schemas()[min(1, len(e.Catalog.Schemas())-1)]); err != nil || slices.Contains(names, name) {
+	if names, err := e.Catalog.Tables(ctx, table.Partial(e.Catalog)); err != nil || slices.Contains(names, name) {
 		return nil
 	}
 	return table.NewLocal("", "", e.System[i])
@@ -101,7 +104,7 @@ func (h Host) Open(args worker.Open, reply *worker.Opened) error {
 			return nil
 		}
 		catalog := s.engine.system(s.ctx, name)
-		if catalog == nil {
+		if catalog == nil || schema != schemas[0] && schema == config.HistorySchema {
 			// Permission comes first, so that a caller cannot tell which of the tables closed to it exist.
 			if err := s.Allow(name); err != nil {
 				if args.View != "" { // nor which views, and what those read
@@ -117,7 +120,7 @@ func (h Host) Open(args worker.Open, reply *worker.Opened) error {
 		if snapshot == nil {
 			if snapshot, err = catalog.Snapshot(s.ctx, schema, name); errors.Is(err, table.ErrNoTable) {
 				names, _ := s.engine.tableNames(s.ctx, s.Allow) // they are only a hint
-				return query.Errorf(query.Invalid, "there is no table %q; the tables are: %s", name, strings.Join(names, ", "))
+				return query.Errorf(query.Invalid, "there is no table %q; the tables are: %s", reply.View, strings.Join(names, ", "))
 			} else if err != nil {
 				return err
 			}
@@ -134,14 +137,18 @@ func (h Host) Open(args worker.Open, reply *worker.Opened) error {
 // List describes the tables that the caller may read. On a cluster it asks only the nodes that are up.
 func (h Host) List(id uint64, reply *worker.Listing) error {
 	return h.serve(id, func(s *statement) error {
-		schemas := s.engine.Catalog.Schemas()
 		reply.Views = s.engine.views()
 		names, err := s.engine.tableNames(s.ctx, s.Allow)
 		for _, name := range names {
-			info, err := cmp.Or(s.engine.system(s.ctx, name), s.engine.Catalog).Describe(s.ctx, schemas[min(1, len(schemas)-1)], name)
+			schema, bare, qualified := strings.Cut(name, ".")
+			if !qualified {
+				schema, bare = table.Partial(s.engine.Catalog), name
+			}
+			info, err := cmp.Or(s.engine.system(s.ctx, name), s.engine.Catalog).Describe(s.ctx, schema, bare)
 			if err != nil {
 				return err
 			}
+			info.Name = name
 			reply.Tables = append(reply.Tables, info)
 		}
 		return err

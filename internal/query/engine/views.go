@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/hotfootdb/hotfoot/column"
+	"github.com/hotfootdb/hotfoot/config"
 	"github.com/hotfootdb/hotfoot/internal/query"
 	"github.com/hotfootdb/hotfoot/internal/query/sqltext"
 	"github.com/hotfootdb/hotfoot/internal/query/worker"
@@ -47,6 +48,33 @@ func (e *Engine) showTables(ctx context.Context, allow func(table string) error)
 	}
 }
 
+// withHistories is a catalog that keeps each history under the name history.TABLE.
+type withHistories struct{ *table.Local }
+
+func (c withHistories) Schemas() []string {
+	return slices.Compact(append(c.Local.Schemas(), config.HistorySchema))
+}
+
+func (c withHistories) Tables(ctx context.Context, schema string) ([]string, error) {
+	if schema != c.Schemas()[0] {
+		return nil, nil // the first schema lists them
+	}
+	return c.Local.Tables(ctx, schema)
+}
+
+func (c withHistories) Snapshot(ctx context.Context, schema, name string) (*table.Snapshot, error) {
+	if schema == c.Schemas()[0] {
+		return c.Local.Snapshot(ctx, schema, name)
+	}
+	s, err := c.Local.Snapshot(ctx, schema, schema+"."+name)
+	if _, missing := c.Table(name); err != nil && missing == nil {
+		return nil, table.NoHistory(name)
+	} else if err == nil {
+		s.Info.Name = name
+	}
+	return s, err
+}
+
 // CheckViews returns what is wrong with some views, without reading any table. The tables are given with their columns, or
 // with nil if those are not fixed. A view's columns and types are checked only if all its tables' are fixed.
 func CheckViews(ctx context.Context, views map[string]string, schema string, tables map[string]column.Schema) (problems error) {
@@ -63,7 +91,7 @@ func CheckViews(ctx context.Context, views map[string]string, schema string, tab
 		empty = append(empty, table.Fixed(table.Info{Name: name, Columns: columns}, column.NewBatch(columns)))
 	}
 	e, err := New(Options{
-		Catalog: table.NewLocal("", schema, empty...), Views: func() map[string]string { return views },
+		Catalog: withHistories{table.NewLocal("", schema, empty...)}, Views: func() map[string]string { return views },
 		TablesDir: dir, SpillDir: dir + "/spill", MemoryBytes: 2 * threadBytes, Room: func() int64 { return 0 },
 	})
 	if err != nil {

@@ -2,6 +2,7 @@ package flight
 
 import (
 	"context"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,7 +17,7 @@ import (
 	"github.com/hotfootdb/hotfoot/internal/query/sqltext"
 )
 
-// There is one catalog and one schema, both with no name, so that tools write the bare table names that
+// The one catalog and the default schema have no name, so that tools write the bare table names that
 // DuckDB and Trino both take. There is one type of table, and there are no keys.
 const tableType = "TABLE"
 
@@ -51,8 +52,14 @@ func like(pattern *string, name string) bool {
 	return matched
 }
 
-func inOurSchema(catalog, schemaPattern *string) bool {
-	return (catalog == nil || *catalog == "") && like(schemaPattern, "")
+func inOurCatalog(catalog *string) bool { return catalog == nil || *catalog == "" }
+
+// splitName divides a name from query.Runner.Tables.
+func splitName(name string) (schema, table string) {
+	if schema, table, ok := strings.Cut(name, "."); ok {
+		return schema, table
+	}
+	return "", name
 }
 
 func (s *sqlServer) GetFlightInfoCatalogs(_ context.Context, desc descriptor) (*arrowflight.FlightInfo, error) {
@@ -67,11 +74,19 @@ func (s *sqlServer) GetFlightInfoSchemas(_ context.Context, _ flightsql.GetDBSch
 	return s.info(desc, desc.Cmd, schema_ref.DBSchemas), nil
 }
 
-func (s *sqlServer) DoGetDBSchemas(_ context.Context, cmd flightsql.GetDBSchemas) (*arrow.Schema, stream, error) {
-	if !inOurSchema(cmd.GetCatalog(), cmd.GetDBSchemaFilterPattern()) {
-		return s.listing(schema_ref.DBSchemas)
+func (s *sqlServer) DoGetDBSchemas(ctx context.Context, cmd flightsql.GetDBSchemas) (*arrow.Schema, stream, error) {
+	names, err := s.opts.Runner.Tables(ctx, s.allow(ctx))
+	if err != nil {
+		return nil, nil, toStatus(err)
 	}
-	return s.listing(schema_ref.DBSchemas, []string{"", ""})
+	var rows [][]string
+	for _, name := range append([]string{""}, names...) {
+		schema, _ := splitName(name)
+		if inOurCatalog(cmd.GetCatalog()) && like(cmd.GetDBSchemaFilterPattern(), schema) && !slices.ContainsFunc(rows, func(row []string) bool { return row[1] == schema }) {
+			rows = append(rows, []string{"", schema})
+		}
+	}
+	return s.listing(schema_ref.DBSchemas, rows...)
 }
 
 func (s *sqlServer) GetFlightInfoTableTypes(_ context.Context, desc descriptor) (*arrowflight.FlightInfo, error) {
@@ -94,7 +109,7 @@ func (s *sqlServer) GetFlightInfoTables(_ context.Context, cmd flightsql.GetTabl
 }
 
 func (s *sqlServer) DoGetTables(ctx context.Context, cmd flightsql.GetTables) (*arrow.Schema, stream, error) {
-	if types := cmd.GetTableTypes(); !inOurSchema(cmd.GetCatalog(), cmd.GetDBSchemaFilterPattern()) ||
+	if types := cmd.GetTableTypes(); !inOurCatalog(cmd.GetCatalog()) ||
 		len(types) > 0 && !slices.ContainsFunc(types, func(t string) bool { return strings.EqualFold(t, tableType) }) {
 		return s.listing(tablesSchema(cmd))
 	}
@@ -103,20 +118,24 @@ func (s *sqlServer) DoGetTables(ctx context.Context, cmd flightsql.GetTables) (*
 		return nil, nil, toStatus(err)
 	}
 	var rows [][]string
-	for _, name := range names {
-		if !like(cmd.GetTableNameFilterPattern(), name) {
+	for _, whole := range names {
+		schema, name := splitName(whole)
+		if !like(cmd.GetDBSchemaFilterPattern(), schema) || !like(cmd.GetTableNameFilterPattern(), name) {
 			continue
 		}
-		row := []string{"", "", name, tableType}
+		row := []string{"", schema, name, tableType}
 		if cmd.GetIncludeSchema() {
-			columns, _, err := s.opts.Runner.Describe(ctx, query.Request{SQL: "SELECT * FROM " + sqltext.Name(name), Allow: s.allow(ctx)})
-			if err != nil {
+			columns, _, err := s.opts.Runner.Describe(ctx, query.Request{SQL: "SELECT * FROM " + strings.TrimSuffix(whole, name) + sqltext.Name(name), Allow: s.allow(ctx)})
+			if e, ok := errors.AsType[*query.Error](err); ok && e.Kind == query.Unavailable && schema != "" {
+				continue // a lake that is out of reach must not hide the other tables
+			} else if err != nil {
 				return nil, nil, toStatus(err)
 			}
 			row = append(row, string(arrowflight.SerializeSchema(columns, s.Alloc)))
 		}
 		rows = append(rows, row)
 	}
+	slices.SortStableFunc(rows, func(a, b []string) int { return strings.Compare(a[1], b[1]) })
 	return s.listing(tablesSchema(cmd), rows...)
 }
 

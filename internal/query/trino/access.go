@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/hotfootdb/hotfoot/config"
 	"github.com/hotfootdb/hotfoot/internal/query"
 )
 
@@ -86,7 +87,7 @@ func (r *Runner) conceal(ctx context.Context, req query.Request, failure error) 
 type tableName struct{ Catalog, Schema, Table string }
 
 func (r *Runner) permit(t tableName, allow func(table string) error) error {
-	if !strings.EqualFold(t.Catalog, r.Catalog) || t.Schema != r.Schema && t.Schema != r.Schema+"_partial" {
+	if !strings.EqualFold(t.Catalog, r.Catalog) || !slices.Contains([]string{r.Schema, r.Schema + "_partial", config.HistorySchema}, t.Schema) {
 		return query.Errorf(query.Denied, "%s.%s.%s is not one of this cluster's tables; ask Trino itself", t.Catalog, t.Schema, t.Table)
 	}
 	if err := allow(t.Table); err != nil {

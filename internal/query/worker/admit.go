@@ -43,7 +43,8 @@ type admission struct {
 	views   []use              // of the config
 	listing bool               // the statement lists the tables
 
-	tableLists []node   // the places where it reads information_schema.tables
+	qualified  []node   // the columns that it names in three parts or more
+	tableLists []node   // the places where it reads the tables, columns or schemata of information_schema
 	viewNames  []string // of the views that its caller may read, if it lists the tables
 }
 
@@ -103,6 +104,8 @@ func (a *admission) checkPart(n node, in *scope) error {
 	switch name := strings.Join(n.path(), "."); {
 	case slices.Contains(deniedFunctions, lower(n.text("function_name"))):
 		return a.refuse(n, "the function %s is not allowed", lower(n.text("function_name")))
+	case len(n.list("column_names")) > 2 && n.offset() >= 0:
+		a.qualified = append(a.qualified, n)
 	case n.text("type") == "TABLE_FUNCTION":
 		if name = strings.Join(n.child("function").path(), "."); !slices.Contains(tableFunctions, name) {
 			return a.refuse(n, "the table function %s is not allowed; these are: %s", name, strings.Join(tableFunctions, ", "))
@@ -129,7 +132,7 @@ func (a *admission) checkTable(n node, in *scope) error {
 	}
 	if path = withoutMain(path); len(path) == 2 && path[0] == "information_schema" && !isFile {
 		a.listing = true // it describes the connection's views, which are then the tables that the caller may read
-		if path[1] == "tables" && n.offset() >= 0 {
+		if slices.Contains([]string{"tables", "columns", "schemata"}, path[1]) && n.offset() >= 0 {
 			a.tableLists = append(a.tableLists, n)
 		}
 		return nil
@@ -179,9 +182,21 @@ func (a *admission) edits(tree node) (e edits) {
 		e = append(e, u.replace(a.sql, sqltext.Name(u.View), qualifies))
 	}
 	for _, n := range a.tableLists {
-		e = append(e, a.tellViewsFromTables(n))
+		e = append(e, a.correctListing(n))
 	}
 	return e.sorted()
+}
+
+// unqualify returns the edits that take the schema off each column that is named as history.events.amount is.
+func (a *admission) unqualify() (e edits) {
+	for _, n := range a.qualified {
+		for _, u := range a.uses {
+			if slices.Equal(n.names("column_names")[:2], withoutMain(u.ref.path())) {
+				e = append(e, edit{n.offset(), nameEnd(a.sql, n.offset(), 2), sqltext.Name(u.Info.Name)})
+			}
+		}
+	}
+	return e
 }
 
 // replace puts other text in the place of a table's name, which it keeps as an alias if asked to.

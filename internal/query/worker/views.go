@@ -6,6 +6,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/hotfootdb/hotfoot/internal/query"
 	"github.com/hotfootdb/hotfoot/internal/query/duck"
@@ -29,10 +30,10 @@ func (s *session) admit(sql string, open opener, view string) (node, *admission,
 	return tree, a, a.check(tree, nil)
 }
 
-// admitWithViews is admit for the session's own statement, whose text it changes if that names views.
+// admitWithViews is admit for the session's own statement, whose text it changes if that names views, or columns by their schema.
 func (s *session) admitWithViews() (node, *admission, error) {
 	tree, a, err := s.admit(s.SQL, s.open, "")
-	if err != nil || len(a.views) == 0 {
+	if err != nil || len(a.views)+len(a.unqualify()) == 0 {
 		return tree, a, err
 	}
 	queries := map[string]string{}
@@ -93,7 +94,7 @@ func (s *session) inline(a *admission, within []string, queries map[string]strin
 		}
 		e = append(e, u.replace(a.sql, "("+queries[u.View]+")", !takesNoAlias.MatchString(a.sql[max(at-64, 0):at])))
 	}
-	return e.sorted(), nil
+	return append(e, a.unqualify()...).sorted(), nil
 }
 
 // expand returns a view's query with the views that it names put in, and in a form that means the same anywhere in a statement.
@@ -139,6 +140,9 @@ func withoutPlace(err error, context string) error {
 func (s *session) listViews(listed Listing, tables map[string]*duck.Table) {
 	open := func(path []string, _ string) (*source, error) {
 		name := path[len(path)-1]
+		if whole := strings.Join(path, "."); slices.ContainsFunc(listed.Tables, func(t table.Info) bool { return t.Name == whole }) { // a history
+			return &source{Opened: Opened{View: whole, Info: table.Info{Name: name}}}, nil
+		}
 		if listed.Views[name] == "" && !slices.ContainsFunc(listed.Tables, func(t table.Info) bool { return t.Name == name }) {
 			return nil, errors.New("not listed")
 		}
@@ -154,12 +158,22 @@ func (s *session) listViews(listed Listing, tables map[string]*duck.Table) {
 	}
 }
 
-// tellViewsFromTables corrects a use of information_schema.tables, to which every table is a view.
-func (a *admission) tellViewsFromTables(ref node) edit {
-	names := "''"
-	for _, name := range a.viewNames {
-		names += ", " + sqltext.String(name)
+// correctListing corrects a use of information_schema, to which every table is a view in one schema, named as a statement would name it.
+func (a *admission) correctListing(ref node) edit {
+	const names = `if(contains(table_name, '.'), split_part(table_name, '.', 1), table_schema) AS table_schema, split_part(table_name, '.', -1) AS table_name`
+	path := ref.path()
+	name, corrected := path[len(path)-1], names
+	if name == "tables" {
+		views := "''"
+		for _, view := range a.viewNames {
+			views += ", " + sqltext.String(view)
+		}
+		corrected += ", if(table_name IN (" + views + "), 'VIEW', 'BASE TABLE') AS table_type"
 	}
-	text := "(SELECT * REPLACE (if(table_name IN (" + names + "), 'VIEW', 'BASE TABLE') AS table_type) FROM information_schema.tables)"
-	return use{&source{Opened: Opened{Info: table.Info{Name: "tables"}}}, ref}.replace(a.sql, text, true)
+	text := "(SELECT * REPLACE (" + corrected + ") FROM information_schema." + name + ")"
+	if name == "schemata" {
+		text = `(FROM information_schema.schemata UNION ALL SELECT DISTINCT s.* REPLACE (split_part(table_name, '.', 1) AS schema_name)
+			FROM information_schema.schemata s, information_schema.tables WHERE catalog_name = 'temp' AND contains(table_name, '.'))`
+	}
+	return use{&source{Opened: Opened{Info: table.Info{Name: name}}}, ref}.replace(a.sql, text, true)
 }

@@ -12,7 +12,7 @@ import (
 
 const (
 	// A window is the rows that are tested and returned together. Each cell takes a slot there, null or not.
-	windowRows, windowCells = 32 << 10, 2 << 20
+	windowRows, windowCells = 128 << 10, 2 << 20
 	// fewRows is how many times more rows than are wanted a group must have, for them to be decoded on their own.
 	fewRows = 256
 )
