@@ -28,6 +28,10 @@ type Request struct {
 	SQL string
 	// Params are the values of ? or $1, $2…: nil, bool, int64, float64, string, []byte or time.Time.
 	Params []any
+	// Condition says that SQL is SELECT … FROM a table WHERE, and then the caller's text. That must be one boolean expression
+	// of a row's other columns, whose result never varies, and a name in it stands for whichever of its siblings has the
+	// row's value. Only package engine takes it.
+	Condition bool
 	// Allow returns nil if the caller may read a table. Any other result is passed on, wrapped in an Error.
 	Allow func(table string) error
 	// Read, if not nil, is added to as the statement runs. A Runner that cannot know leaves it.

@@ -105,7 +105,7 @@ func (s *statement) followWork() {
 // begin fetches the first reply.
 func (s *statement) begin(goal worker.Goal) error {
 	// Two workers can spill at once, and ingest goes on meanwhile.
-	start := worker.Statement{ID: s.id, SQL: s.SQL, Goal: goal, SpillBytes: s.engine.Room() / 3}
+	start := worker.Statement{ID: s.id, SQL: s.SQL, Goal: goal, Condition: s.Condition, SpillBytes: s.engine.Room() / 3}
 	for _, value := range s.Params {
 		start.Params = append(start.Params, worker.Param{Value: value})
 	}

@@ -36,6 +36,7 @@ type Statement struct {
 	SQL        string
 	Params     []Param
 	Goal       Goal
+	Condition  bool  // as in query.Request
 	SpillBytes int64 // what the worker may now keep on disk
 }
 

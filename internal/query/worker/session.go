@@ -54,6 +54,11 @@ func (s *session) start(reply *Reply) error {
 		return err
 	}
 	plain := a.edits(tree)
+	if s.Condition {
+		if plain, err = s.checkCondition(tree, a); err != nil {
+			return err
+		}
+	}
 	if err := s.prepare(plain); err != nil {
 		return err
 	}
@@ -196,7 +201,7 @@ func (s *session) describe(columns []duck.Column, reply *Reply) error {
 
 // runRewritten runs the statement in a form that gives its scans more of the work, if it has one that gives the same columns.
 func (s *session) runRewritten(tree node, a *admission, columns []duck.Column) (ran bool, err error) {
-	if columns == nil || len(a.uses) == 0 {
+	if columns == nil || len(a.uses) == 0 || s.Condition {
 		return false, nil
 	}
 	functions, err := s.worker.functions()
