@@ -14,6 +14,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
@@ -153,6 +154,10 @@ func (s *azureStore) write(ctx context.Context, key string, c Content, when cond
 	client, err := s.container(ctx)
 	if err != nil {
 		return err
+	}
+	if when.plain {
+		_, err = client.NewBlockBlobClient(key).Upload(ctx, streaming.NopCloser(c.Reader()), nil)
+		return azureError(err)
 	}
 	_, err = client.NewBlockBlobClient(key).UploadStream(ctx, c.Reader(), &blockblob.UploadStreamOptions{
 		BlockSize: cmp.Or(s.client.Azure.BlockSize, defaultBlockSize), Concurrency: s.client.Azure.Parallelism, AccessConditions: azureCondition(when),

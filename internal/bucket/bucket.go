@@ -60,6 +60,7 @@ type condition struct {
 	tag    string // the version to replace,
 	old    []byte // and its bytes, for a store whose tags may repeat
 	once   bool   // the request must not be retried, since its own first attempt would get it refused
+	plain  bool   // it is a Put
 }
 
 // store is what each kind of bucket does in its own way. Keys include the Bucket's prefix.

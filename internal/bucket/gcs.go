@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"net/http"
 	"os"
@@ -133,17 +132,21 @@ func (s gcsStore) write(ctx context.Context, key string, c Content, when conditi
 		return err
 	}
 	// Given the checksum first, the service refuses damaged bytes before they become an object.
-	crc := crc32.New(crc32.MakeTable(crc32.Castagnoli))
-	if _, err := io.Copy(crc, c.Reader()); err != nil {
+	sum, err := crc32c(c)
+	if err != nil {
 		return err
 	}
 	ctx, abandon := context.WithCancel(ctx)
 	defer abandon() // Close would commit a part of the file
-	w := bucket.Object(key).If(storage.Conditions{DoesNotExist: when.absent, GenerationMatch: generation(when.tag)}).NewWriter(ctx)
+	object := bucket.Object(key)
+	if !when.plain {
+		object = object.If(storage.Conditions{DoesNotExist: when.absent, GenerationMatch: generation(when.tag)})
+	}
+	w := object.NewWriter(ctx)
 	w.ChunkSize = 0 // one request, with no buffer
 	w.ContentType = "application/octet-stream"
 	w.CacheControl = "no-cache" // or a public object may be read stale for an hour
-	w.CRC32C, w.SendCRC32C = crc.Sum32(), true
+	w.CRC32C, w.SendCRC32C = sum, true
 	if _, err := io.Copy(w, c.Reader()); err != nil {
 		return gcsError(err)
 	}

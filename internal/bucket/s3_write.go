@@ -35,20 +35,26 @@ func (s s3Store) write(ctx context.Context, key string, c Content, when conditio
 	if put.SSEKMSKeyId, err = s.kmsKey(ctx, key); err != nil {
 		return err
 	}
-	if c.Size > partSize && when.tag == "" {
+	if when.plain {
+		return s.putPlain(ctx, put, c)
+	} else if c.Size > partSize && when.tag == "" {
 		return s.putParts(ctx, put, c)
 	}
 	if put.ContentMD5, err = contentMD5(c.Reader()); err != nil {
 		return err
 	}
-	_, err = s3Call(ctx, s, func(client *s3.Client, ctx context.Context, put *s3.PutObjectInput, options ...s3Option) (*s3.PutObjectOutput, error) {
-		put.Body = c.Reader() // anew, in another region
-		return client.PutObject(ctx, put, options...)
-	}, put, func(o *s3.Options) {
+	return s.put(ctx, put, c, func(o *s3.Options) {
 		if when.once {
 			o.Retryer = aws.NopRetryer{}
 		}
 	})
+}
+
+func (s s3Store) put(ctx context.Context, put *s3.PutObjectInput, c Content, options ...s3Option) error {
+	_, err := s3Call(ctx, s, func(client *s3.Client, ctx context.Context, put *s3.PutObjectInput, options ...s3Option) (*s3.PutObjectOutput, error) {
+		put.Body = c.Reader() // anew, in another region
+		return client.PutObject(ctx, put, options...)
+	}, put, options...)
 	return err
 }
 
