@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -28,13 +29,25 @@ func newPauses() *backoff.ExponentialBackOff {
 	return &backoff.ExponentialBackOff{InitialInterval: 20 * time.Millisecond, MaxInterval: 1500 * time.Millisecond, Multiplier: 2, RandomizationFactor: 1.0 / 3}
 }
 
+// sleep waits, and reports false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
 // CallOption changes one call.
 type CallOption func(*callOptions)
 
 type callOptions struct {
 	tables         []string
 	routeKey       *string
+	route          *route // of a producer's batch, whose events have many keys
 	idempotencyKey string
+	shared         bool // with a bucket, any node knows a repeat of the call whatever its key
 	onReport       func(Report)
 }
 
@@ -52,45 +65,60 @@ func Tables(names ...string) CallOption {
 }
 
 // RouteBy sends the call to the node that owns a key, so that one node sees all of the key's events,
-// in order. While that node is down or draining, the next one stands in for it.
+// in order. While that node is down or draining, the next one stands in for it. With storage.bucket,
+// state tables keep the order even then: the call waits until they have taken the key's earlier events.
 func RouteBy(key string) CallOption { return func(o *callOptions) { o.routeKey = &key } }
 
 // IdempotencyKey names the call, in place of the random key that covers the client's own retries. A
 // later call with the same key and rows, even from another process, is a no-op for ten minutes on the
-// same node. Unless RouteBy says otherwise, the call is routed by this key. After ErrOutcomeUnknown, this
-// Client sends the key to no other node for eight minutes, so the call can safely be made again.
+// same node or, with storage.bucket, on any. Unless RouteBy says otherwise, the call is routed by this key. After ErrOutcomeUnknown, this
+// Client sends the key to no node that would not know it for eight minutes, so the call can safely be made again.
 func IdempotencyKey(key string) CallOption { return func(o *callOptions) { o.idempotencyKey = key } }
 
 // call is one unary method call, across all its attempts.
 type call struct {
-	nodes          *nodes.Set
+	*Client
 	method         string
 	request, reply protobuf.Message
 	routeKey       *string
+	route          *route // if nil, that of routeKey
+	ordered        bool   // the call has events that must not overtake their keys' earlier ones
+	anywhere       bool   // the call is for one log, whose owner may be none of the client's nodes
 	key            string // the idempotency key; empty for a read
-	unanswered     *unansweredWrite
+	doubt          *unansweredWrite
 	onReport       func(Report) // may be nil
 }
 
-// unansweredWrite is an attempt that may or may not have been stored. Only the node that got it may get another.
+// unansweredWrite is an attempt that may or may not have been stored. Without a bucket, only the node that got it may get another.
 type unansweredWrite struct {
 	name, address, id string
+	cluster           string // empty without a bucket
 	sent              time.Time
 }
 
+func newOnceKey() string { return proto.OnceKeyPrefix + rand.Text() }
+
 // write calls a unary method that changes something, at most once.
 func (c *Client) write(ctx context.Context, method string, request, reply protobuf.Message, o callOptions) error {
-	call := &call{method: method, request: request, reply: reply, routeKey: o.routeKey, key: o.idempotencyKey, onReport: o.onReport}
-	if call.key == "" {
+	call := &call{method: method, request: request, reply: reply, routeKey: o.routeKey, route: o.route, key: o.idempotencyKey, onReport: o.onReport}
+	_, events := reply.(*proto.IngestResponse)
+	call.ordered = events && !o.shared && o.routeKey != nil
+	switch {
+	case call.key == "" && events && !o.shared:
+		call.key = newOnceKey()
+		return c.run(ctx, call)
+	case call.key == "":
 		call.key = rand.Text()
 		return c.run(ctx, call)
+	case strings.HasPrefix(call.key, proto.OnceKeyPrefix):
+		return fmt.Errorf("hotfoot: an idempotency key may not start with %s", proto.OnceKeyPrefix)
 	}
 	call.routeKey = cmp.Or(call.routeKey, &call.key)
 	if earlier, ok := c.unanswered.Load(call.key); ok {
-		call.unanswered = earlier.(*unansweredWrite)
+		call.doubt = earlier.(*unansweredWrite)
 	}
 	err := c.run(ctx, call)
-	if key, d := call.key, call.unanswered; d != nil && d.id != "" {
+	if key, d := call.key, call.doubt; d != nil && d.id != "" {
 		if _, known := c.unanswered.LoadOrStore(key, d); !known {
 			time.AfterFunc(repeatFor-time.Since(d.sent), func() { c.unanswered.Delete(key) })
 		}
@@ -105,7 +133,7 @@ func (c *Client) run(ctx context.Context, call *call) error {
 		ctx, cancel = context.WithTimeout(ctx, c.timeout)
 		defer cancel()
 	}
-	call.nodes = c.nodes
+	call.Client = c
 	var last error
 	for pauses := newPauses(); ; {
 		again, err := call.round(ctx)
@@ -115,18 +143,14 @@ func (c *Client) run(ctx context.Context, call *call) error {
 		if status.Code(err) == codes.DeadlineExceeded && last != nil {
 			err = last // which says why the time ran out
 		}
-		if last = err; again {
-			select {
-			case <-time.After(pauses.NextBackOff()):
-				continue
-			case <-ctx.Done():
-			}
+		if last = err; again && sleep(ctx, pauses.NextBackOff()) {
+			continue
 		}
 		if ctx.Err() != nil && !errors.Is(err, ctx.Err()) {
 			err = fmt.Errorf("%w: %w", ctx.Err(), err)
 		}
-		if call.unanswered != nil {
-			return fmt.Errorf("%w: the node at %s may have stored the request: %w", ErrOutcomeUnknown, call.unanswered.address, err)
+		if call.doubt != nil {
+			return fmt.Errorf("%w: the node at %s may have stored the request: %w", ErrOutcomeUnknown, call.doubt.address, err)
 		}
 		return err
 	}
@@ -138,27 +162,72 @@ func (c *call) round(ctx context.Context) (again bool, err error) {
 	if err != nil {
 		return !errors.Is(err, ErrClosed), err
 	}
-	if c.unanswered != nil {
+	switch {
+	case c.doubt == nil:
+	case time.Since(c.doubt.sent) > repeatFor:
+		return false, fmt.Errorf("it has not answered for %s", repeatFor)
+	case c.doubt.cluster == "":
 		return c.repeat(ctx, all)
+	case strings.HasPrefix(c.key, proto.OnceKeyPrefix):
+		if stored, err := c.settle(ctx, all); stored || err != nil {
+			return transient(err), err
+		}
+		c.doubt, c.key = nil, newOnceKey()
 	}
-	for _, n := range nodes.Order(all, c.routeKey) {
-		if again, err = c.attempt(ctx, n); !again || c.unanswered != nil || ctx.Err() != nil {
+	if c.ordered && c.route == nil {
+		c.route = new(routeOf(all, *c.routeKey))
+		defer func() { c.route = nil }()
+	}
+	for _, n := range c.candidates(all) {
+		before := c.doubt
+		if again, err = c.attempt(ctx, n); !again || c.doubt != before || ctx.Err() != nil {
 			break
 		}
 	}
 	return again, err
 }
 
-var errOtherNode = errors.New("another node now answers at its address")
+// candidates returns the nodes in the order in which to try them.
+func (c *call) candidates(all []*nodes.Node) []*nodes.Node {
+	switch {
+	case c.anywhere:
+		return nodes.From(append(nodes.Order(all, nil), c.nodes.Learned()...), 0)
+	case c.routeKey == nil && c.bucket.Load() != nil:
+		return nodes.Idlest(all)
+	}
+	return nodes.Order(all, c.routeKey)
+}
+
+var errOtherNode = status.Error(codes.Unavailable, "another node now answers at its address")
+
+// settle asks any node of the cluster whether the log that is in doubt has the write. If it has not, it never will.
+func (c *call) settle(ctx context.Context, all []*nodes.Node) (stored bool, err error) {
+	for _, n := range nodes.Idlest(all) {
+		var id *proto.IdentifyResponse
+		var reply *proto.SettleResponse
+		n.Calls.Add(1)
+		if id, err = n.Identify(ctx); err == nil && id.Cluster != c.doubt.cluster {
+			err = errOtherNode
+		} else if err == nil {
+			only := metadata.AppendToOutgoingContext(ctx, proto.NodeHeader, id.Node)
+			reply, err = proto.NewIngressClient(n.Conn).Settle(only, &proto.SettleRequest{Log: c.doubt.id, Key: c.key})
+		}
+		if n.Calls.Add(-1); !transient(err) || ctx.Err() != nil {
+			return reply.GetStored(), err
+		} else if proto.IsRefusal(err) { // most likely the log has no owner yet, which is no fault of this node's
+			n.Forget()
+		} else {
+			c.nodes.Fail(n)
+		}
+	}
+	return false, err
+}
 
 // repeat looks for the node that is in doubt: at its old address, then at the others, in case it has moved.
 func (c *call) repeat(ctx context.Context, all []*nodes.Node) (again bool, err error) {
-	if time.Since(c.unanswered.sent) > repeatFor {
-		return false, fmt.Errorf("it has not answered for %s", repeatFor)
-	}
 	// A connection of its own does not wait out the shared one's back-off and, through
 	// a load balancer, has a new chance of reaching the right node.
-	own, err := c.nodes.Connect(c.unanswered.name, c.unanswered.address)
+	own, err := c.nodes.Connect(c.doubt.name, c.doubt.address)
 	if err != nil {
 		return false, err
 	}
@@ -170,7 +239,7 @@ func (c *call) repeat(ctx context.Context, all []*nodes.Node) (again bool, err e
 		if n.Address == own.Address {
 			continue
 		}
-		if id, _ := n.Identify(ctx); id == c.unanswered.id { // one that does not answer is asked again next round
+		if id, _ := n.Identify(ctx); id.GetNode() == c.doubt.id { // one that does not answer is asked again next round
 			return c.attempt(ctx, n)
 		}
 	}
@@ -190,12 +259,19 @@ func (c *call) attempt(ctx context.Context, n *nodes.Node) (again bool, err erro
 	if err != nil {
 		return transient(err), err
 	}
-	if c.unanswered != nil && id != c.unanswered.id {
+	if d := c.doubt; d != nil && id.Node != d.id && (d.cluster == "" || id.Cluster != d.cluster) {
 		return true, errOtherNode
 	}
 	sendCtx := ctx
 	if c.key != "" {
-		sendCtx = metadata.AppendToOutgoingContext(ctx, proto.IdempotencyKeyHeader, c.key, proto.NodeHeader, id)
+		sendCtx = metadata.AppendToOutgoingContext(ctx, proto.IdempotencyKeyHeader, c.key, proto.NodeHeader, id.Node)
+	}
+	if id.Cluster == "" {
+		c.bucket.Store(nil)
+	} else if c.bucket.Store(id); c.route != nil {
+		if err := c.order.await(ctx, *c.route, n, id.Node); err != nil {
+			return transient(err), err
+		}
 	}
 	var reached peer.Peer          // stays empty if the request never left
 	started := time.Now().Round(0) // by the wall clock, which goes on while this machine sleeps
@@ -210,10 +286,10 @@ func (c *call) attempt(ctx context.Context, n *nodes.Node) (again bool, err erro
 	case c.key == "" || reached.Addr == nil || proto.IsRefusal(err):
 		return transient(err), err
 	}
-	if c.unanswered == nil {
-		c.unanswered = &unansweredWrite{name: n.Name, address: n.Address, id: id, sent: started}
+	if c.doubt == nil {
+		c.doubt = &unansweredWrite{name: n.Name, address: n.Address, id: id.Node, cluster: id.Cluster, sent: started}
 	}
-	return transient(err) && id != "", err // Talaria, which has no id, would store a repeat
+	return transient(err) && id.Node != "", err // Talaria, which has no id, would store a repeat
 }
 
 // transient reports whether err may pass by itself.

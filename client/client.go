@@ -1,8 +1,8 @@
 // Package client sends events to Hotfoot, subscribes to its tables, and reads and changes its state.
 //
 // A Client spreads calls over every address of a name and retries them without ever storing a row
-// twice. A call that returns nil is on a node's disk. One that returns an error stored nothing,
-// unless the error is ErrOutcomeUnknown. No call is ever stored in part.
+// twice. A call that returns nil is on a node's disk or, with storage.bucket, in the bucket. One that returns
+// an error stored nothing, unless the error is ErrOutcomeUnknown. No call is ever stored in part.
 //
 // A Producer gathers single events into batches and sends them in the background.
 //
@@ -13,6 +13,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -23,6 +24,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/hotfootdb/hotfoot/internal/nodes"
+	"github.com/hotfootdb/hotfoot/proto"
 )
 
 var (
@@ -45,6 +47,8 @@ type Client struct {
 	nodes      *nodes.Set
 	timeout    time.Duration
 	unanswered sync.Map // a caller's idempotency key to its *unansweredWrite
+	order      order
+	bucket     atomic.Pointer[proto.IdentifyResponse] // the last node to be written to, if it has a bucket
 }
 
 // Option changes how a Client connects.

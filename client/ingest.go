@@ -57,10 +57,12 @@ func (c *Client) IngestParquet(ctx context.Context, file []byte, opts ...CallOpt
 }
 
 // IngestURL has a node read a file, which its ingest.allowURLs must permit. A large file is stored
-// in chunks, so this call alone may fail part of the way; made again on the same node, it resumes.
-// Unless an option says otherwise, it is routed by the URL. Give ctx a deadline that suits the file.
+// in chunks, so this call alone may fail part of the way; made again on the same node or, with
+// storage.bucket, on any, it resumes. Unless an option says otherwise, it is routed by the URL. Give ctx a deadline that suits the file.
 func (c *Client) IngestURL(ctx context.Context, url string, opts ...CallOption) error {
-	return c.ingest(ctx, fieldURL, []byte(url), newCallOptions(append([]CallOption{RouteBy(url)}, opts...)))
+	o := newCallOptions(append([]CallOption{RouteBy(url)}, opts...))
+	o.shared = true
+	return c.ingest(ctx, fieldURL, []byte(url), o)
 }
 
 func (c *Client) ingest(ctx context.Context, field protowire.Number, data []byte, o callOptions) error {

@@ -22,6 +22,7 @@ type ProducerConfig struct {
 	// option, and are stored in the order of Send. Without it, batches may overtake each other.
 	RouteBy string
 	// BatchEvents is the most events in a batch. The default is 1,000. A batch also ends at 1 MiB.
+	// With storage.bucket and RouteBy, the default is instead to let a batch that waits its turn grow to 8 MiB.
 	BatchEvents int
 	// Linger is how long a batch that is not full waits for more. The default is 20 ms.
 	Linger time.Duration
@@ -38,6 +39,8 @@ const (
 	maxBatchBytes = 1 << 20
 	// unorderedCalls is how many batches are sent at once when their order does not matter.
 	unorderedCalls = 4
+	// A bucket takes up to half a second to acknowledge, so more must be on its way: many batches or, where only one may be, a large one.
+	bucketCalls, bucketBatchBytes = 128, 8 << 20
 )
 
 // Producer gathers events into batches and stores them in the background. An event is on
@@ -45,10 +48,12 @@ const (
 type Producer struct {
 	client *Client
 	config ProducerConfig
+	grows  bool            // with a bucket, batches may be large
 	ctx    context.Context // ends when Close gives up
 	cancel context.CancelFunc
 
 	mu       sync.Mutex
+	all      []*nodes.Node    // by which the pending batches were routed
 	lanes    map[string]*lane // by the owner's address, or one under ""
 	pending  map[*pendingBatch]bool
 	buffered int
@@ -71,6 +76,7 @@ type pendingBatch struct {
 	batch
 	lane     *lane
 	routeKey *string
+	route    *route
 	due      bool
 	timer    *time.Timer
 	done     chan struct{}
@@ -78,12 +84,13 @@ type pendingBatch struct {
 
 // NewProducer returns a producer, which must be closed.
 func (c *Client) NewProducer(config ProducerConfig) *Producer {
+	grows := config.RouteBy != "" && config.BatchEvents <= 0
 	config.BatchEvents = cmp.Or(max(config.BatchEvents, 0), 1000)
 	config.Linger = cmp.Or(config.Linger, 20*time.Millisecond)
 	config.BufferBytes = cmp.Or(max(config.BufferBytes, 0), 32<<20)
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Producer{
-		client: c, config: config, ctx: ctx, cancel: cancel,
+		client: c, config: config, grows: grows, ctx: ctx, cancel: cancel,
 		lanes: map[string]*lane{}, pending: map[*pendingBatch]bool{}, room: make(chan struct{}),
 	}
 }
@@ -95,14 +102,14 @@ func (p *Producer) Send(ctx context.Context, event Event) error {
 	if err != nil {
 		return fmt.Errorf("hotfoot: %w", err)
 	}
-	address, routeKey, err := p.route(ctx, cells)
+	r, routeKey, err := p.route(ctx, cells)
 	if err != nil {
 		return err
 	}
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.buffered >= p.config.BufferBytes && !p.closed {
+	for (p.buffered >= p.config.BufferBytes || p.overtakes(r)) && !p.closed {
 		room := p.room
 		p.endLinger()
 		p.mu.Unlock()
@@ -121,7 +128,8 @@ func (p *Producer) Send(ctx context.Context, event Event) error {
 	if p.err != nil && p.config.OnError == nil {
 		return p.loss()
 	}
-	b := p.open(address, routeKey)
+	p.all = r.all
+	b := p.open(r, routeKey)
 	before := b.size()
 	b.add(cells)
 	p.buffered += b.size() - before
@@ -130,9 +138,9 @@ func (p *Producer) Send(ctx context.Context, event Event) error {
 }
 
 // route finds the lane of an event. One with no value in the column counts as having the empty key.
-func (p *Producer) route(ctx context.Context, cells []cell) (address string, key *string, err error) {
+func (p *Producer) route(ctx context.Context, cells []cell) (_ route, key *string, err error) {
 	if p.config.RouteBy == "" {
-		return "", nil, nil
+		return route{}, nil, nil
 	}
 	key = new(string)
 	if i := slices.IndexFunc(cells, func(c cell) bool { return strings.EqualFold(c.name, p.config.RouteBy) }); i >= 0 {
@@ -140,26 +148,38 @@ func (p *Producer) route(ctx context.Context, cells []cell) (address string, key
 	}
 	all, err := p.client.nodes.List(ctx)
 	if err != nil {
-		return "", nil, err
+		return route{}, nil, err
 	}
-	return all[nodes.Owner(all, *key)].Address, key, nil
+	return routeOf(all, *key), key, nil
+}
+
+// overtakes reports whether the addresses have changed, so that an event's key may have earlier ones in another lane.
+// Only with a bucket is it of use to wait for those.
+func (p *Producer) overtakes(r route) bool {
+	return len(p.pending) > 0 && p.client.bucket.Load() != nil && !nodes.Same(p.all, r.all)
 }
 
 func (p *Producer) full(b *pendingBatch) bool {
+	if node := p.client.bucket.Load(); node != nil && p.grows {
+		return b.size() >= min(bucketBatchBytes, int(node.MaxRequestBytes/2))
+	}
 	return b.rows >= p.config.BatchEvents || b.size() >= maxBatchBytes
 }
 
 // open returns the batch that takes a lane's next event.
-func (p *Producer) open(address string, routeKey *string) *pendingBatch {
-	l := p.lanes[address]
+func (p *Producer) open(r route, routeKey *string) *pendingBatch {
+	l := p.lanes[r.owner]
 	if l == nil {
-		l = &lane{address: address}
-		p.lanes[address] = l
+		l = &lane{address: r.owner}
+		p.lanes[r.owner] = l
 	}
 	if n := len(l.queue); n > 0 && !p.full(l.queue[n-1]) {
 		return l.queue[n-1]
 	}
 	b := &pendingBatch{lane: l, routeKey: routeKey, done: make(chan struct{})}
+	if routeKey != nil {
+		b.route = new(r)
+	}
 	b.timer = time.AfterFunc(p.config.Linger, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -175,6 +195,8 @@ func (p *Producer) sendReady(l *lane) {
 	calls := unorderedCalls
 	if p.config.RouteBy != "" {
 		calls = 1
+	} else if p.client.bucket.Load() != nil {
+		calls = bucketCalls
 	}
 	for l.calls < calls && len(l.queue) > 0 && (l.queue[0].due || p.full(l.queue[0])) {
 		b := l.queue[0]
@@ -195,7 +217,7 @@ func (p *Producer) endLinger() {
 }
 
 func (p *Producer) store(b *pendingBatch) {
-	err := p.client.ingest(p.ctx, fieldBatch, b.bytes(), callOptions{tables: p.config.Tables, routeKey: b.routeKey, onReport: p.config.OnReport})
+	err := p.client.ingest(p.ctx, fieldBatch, b.bytes(), callOptions{tables: p.config.Tables, routeKey: b.routeKey, route: b.route, onReport: p.config.OnReport})
 	if err != nil && p.config.OnError != nil {
 		p.config.OnError(b.decode(), err)
 	}

@@ -23,8 +23,11 @@ var ErrBehind = errors.New("rows were missed")
 // AnyNode is the Node of a Subscription that takes whichever node answers first.
 const AnyNode = "*"
 
-// Subscription says which rows to read. It reads one node's: each node of a cluster has its own
-// rows, positions and cursors, so reading all of a table takes a subscription to each.
+// learnEvery is how often a subscriber asks for the addresses of a cluster's other nodes.
+const learnEvery = 10 * time.Second
+
+// Subscription says which rows to read. It reads one log's: each node of a cluster has a log, with its
+// own rows, positions and cursors, so reading all of a table takes a subscription to each. See Client.Logs.
 type Subscription struct {
 	Table string
 	From  Start // by default, the next row to arrive
@@ -36,7 +39,7 @@ type Subscription struct {
 	Where map[string]string
 	// Once ends the subscription when it has caught up.
 	Once bool
-	// Node is a node's id, or AnyNode. A cluster demands one, so that a part is not taken for the whole.
+	// Node is the id of a node, which is that of its log, or AnyNode. A cluster demands one, so that a part is not taken for the whole.
 	Node string
 }
 
@@ -82,12 +85,33 @@ func (r *Rows) Ack(ctx context.Context) error {
 		return errors.New("hotfoot: the subscription has no cursor")
 	}
 	req := &proto.AcknowledgeRequest{Table: r.table, Cursor: r.cursor, Next: r.Next, Node: r.Node}
-	return markBehind(r.client.run(ctx, &call{method: proto.Topics_Acknowledge_FullMethodName, request: req, reply: &proto.AcknowledgeResponse{}}))
+	return markBehind(r.client.run(ctx, &call{method: proto.Topics_Acknowledge_FullMethodName, request: req, reply: &proto.AcknowledgeResponse{}, anywhere: true}))
+}
+
+// Logs returns the ids of the logs of a cluster with storage.bucket, including those that a node has adopted.
+// It returns none if the node that answers has no bucket.
+func (c *Client) Logs(ctx context.Context) (ids []string, err error) {
+	var reply proto.IdentifyResponse
+	err = c.run(ctx, &call{method: proto.Ingress_Identify_FullMethodName, request: &proto.IdentifyRequest{}, reply: &reply})
+	for _, l := range reply.Logs {
+		ids = append(ids, l.Log)
+	}
+	return ids, err
+}
+
+// learn asks a node where the logs are, in case it or their owners go.
+func (c *Client) learn(ctx context.Context, n *nodes.Node) {
+	ctx, cancel := context.WithTimeout(ctx, nodes.ConnectTimeout)
+	defer cancel()
+	if id, err := n.Ask(ctx); err == nil && len(id.Logs) > 0 {
+		c.nodes.Learn(id.Logs)
+	}
 }
 
 // Subscribe yields a table's rows in order of position, until ctx ends or an error, which it yields last.
 // If the connection drops, it goes on from the same row on the same node, at any of the client's
 // addresses, with none missed or repeated. It gives up when the node has been away for the client's timeout.
+// With storage.bucket it follows the node's log to a new owner, even one that Dial was not given.
 func (c *Client) Subscribe(ctx context.Context, s Subscription) iter.Seq2[*Rows, error] {
 	return func(yield func(*Rows, error) bool) {
 		req := &proto.SubscribeRequest{Table: s.Table, Cursor: s.Cursor, ResetCursor: s.ResetCursor, Where: s.Where, Once: s.Once, Node: s.Node}
@@ -96,10 +120,15 @@ func (c *Client) Subscribe(ctx context.Context, s Subscription) iter.Seq2[*Rows,
 		}
 		var lost time.Time // when the node was first missed; zero while it answers
 		pauses := newPauses()
-		each := func(m *proto.SubscribeRows) error {
+		var learned time.Time
+		each := func(n *nodes.Node, m *proto.SubscribeRows) error {
 			events, err := decodeRows(m)
 			if err != nil {
 				return err
+			}
+			if m.Cluster && time.Since(learned) > learnEvery {
+				c.learn(ctx, n)
+				learned = time.Now()
 			}
 			req = &proto.SubscribeRequest{Table: s.Table, From: &proto.SubscribeRequest_Position{Position: m.Next}, Where: s.Where, Once: s.Once, Node: m.Node}
 			if !yield(&Rows{events, m.Positions, m.Next, m.Node, m.Cluster, c, s.Table, s.Cursor}, nil) {
@@ -112,21 +141,20 @@ func (c *Client) Subscribe(ctx context.Context, s Subscription) iter.Seq2[*Rows,
 		for {
 			all, err := c.nodes.List(ctx)
 			again := err != nil && !errors.Is(err, ErrClosed)
-			for _, n := range nodes.Order(all, nil) {
+			for _, n := range (&call{Client: c, anywhere: req.Node != "" && req.Node != AnyNode}).candidates(all) {
 				if err = stream(ctx, n, req, each); errors.Is(err, io.EOF) {
 					return
 				}
 				if again = status.Code(err) == codes.Unavailable; !again {
 					break
 				}
+				if proto.IsRefusal(err) {
+					c.learn(ctx, n)
+				}
 				c.nodes.Fail(n)
 			}
-			if lost = cmp.Or(lost, time.Now()); again && time.Since(lost) < c.timeout {
-				select {
-				case <-time.After(pauses.NextBackOff()):
-					continue
-				case <-ctx.Done():
-				}
+			if lost = cmp.Or(lost, time.Now()); again && time.Since(lost) < c.timeout && sleep(ctx, pauses.NextBackOff()) {
+				continue
 			}
 			yield(nil, cmp.Or(ctx.Err(), markBehind(err)))
 			return
@@ -135,7 +163,7 @@ func (c *Client) Subscribe(ctx context.Context, s Subscription) iter.Seq2[*Rows,
 }
 
 // stream passes each message of one call to each, until either gives an error.
-func stream(ctx context.Context, n *nodes.Node, req *proto.SubscribeRequest, each func(*proto.SubscribeRows) error) error {
+func stream(ctx context.Context, n *nodes.Node, req *proto.SubscribeRequest, each func(*nodes.Node, *proto.SubscribeRows) error) error {
 	n.Calls.Add(1)
 	defer n.Calls.Add(-1)
 	ctx, cancel := context.WithCancel(ctx)
@@ -147,7 +175,7 @@ func stream(ctx context.Context, n *nodes.Node, req *proto.SubscribeRequest, eac
 	for err == nil {
 		var m *proto.SubscribeRows
 		if m, err = stream.Recv(); err == nil {
-			err = each(m)
+			err = each(n, m)
 		}
 	}
 	return err

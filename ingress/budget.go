@@ -9,6 +9,10 @@ import (
 // garbage of decoding, take about three times as much again.
 const budgetBytes = 96 << 20
 
+// bucketBudgetBytes takes its place with a bucket, where a request holds its share for up to half a second.
+// It is then 64 MiB of batches on the wire, or a million events a second.
+const bucketBudgetBytes = 256 << 20
+
 // budget counts the decoded bytes of the requests in progress.
 //
 // A request learns its size only as it is decoded, so several could each hold a part of the budget and
@@ -24,13 +28,20 @@ type budget struct {
 type Lease struct {
 	ctx     context.Context
 	budget  *budget
+	limit   int
 	held    int
 	counted int // the part of held that is in budget.held
 }
 
 // Lease returns an empty lease, which the caller must release. Others may be waiting for its
 // bytes, so it should hold none while it waits for a client.
-func (p *Pipeline) Lease(ctx context.Context) *Lease { return &Lease{ctx: ctx, budget: &p.budget} }
+func (p *Pipeline) Lease(ctx context.Context) *Lease {
+	l := &Lease{ctx: ctx, budget: &p.budget, limit: budgetBytes}
+	if p.Claims != nil {
+		l.limit = bucketBudgetBytes
+	}
+	return l
+}
 
 // Hold raises the lease to that many bytes in all. It waits for room, and fails only when the context ends.
 func (l *Lease) Hold(bytes int) error {
@@ -51,7 +62,7 @@ func (l *Lease) try(bytes int) <-chan struct{} {
 	b := l.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.over != l && b.held+bytes-l.held > budgetBytes {
+	if b.over != l && b.held+bytes-l.held > l.limit {
 		if b.over != nil {
 			if b.freed == nil {
 				b.freed = make(chan struct{})

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/hotfootdb/hotfoot/column"
+	"github.com/hotfootdb/hotfoot/ingress/claim"
 	"github.com/hotfootdb/hotfoot/proto"
 	"github.com/hotfootdb/hotfoot/storage"
 )
@@ -46,7 +47,7 @@ func Code(err error) codes.Code {
 		return s.Code()
 	}
 	switch {
-	case errors.Is(err, storage.ErrFailed):
+	case errors.Is(err, storage.ErrFailed), errors.Is(err, claim.ErrUnavailable):
 		return codes.Unavailable
 	case errors.Is(err, context.Canceled):
 		return codes.Canceled

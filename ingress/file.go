@@ -37,7 +37,7 @@ func (s *Service) readFile(data []byte, o format.Options, lease *Lease, key stri
 		}
 	}
 	if r.Batch = b; key != "" {
-		r.Marks = keyMarks(key, r.Tables, xxh3.Hash(data))
+		r.SetKey(key, xxh3.Hash(data))
 	}
 	return f.Notes, nil
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/hotfootdb/hotfoot/internal/format"
 	"github.com/hotfootdb/hotfoot/internal/format/csv"
 	"github.com/hotfootdb/hotfoot/proto"
+	"github.com/hotfootdb/hotfoot/storage"
 )
 
 // Route is the pattern under which a Service is an http.Handler.
@@ -44,7 +45,9 @@ type answer struct {
 func (s *Service) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	result, err := s.post(w, request)
 	var reply any = result
-	if err != nil {
+	if errors.Is(err, storage.ErrFailed) {
+		reply = map[string]string{"error": err.Error(), "outcome": "unknown"}
+	} else if err != nil {
 		reply = map[string]string{"error": status.Convert(err).Message()}
 	}
 	code := HTTPStatus(err)

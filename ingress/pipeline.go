@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/hotfootdb/hotfoot/column"
+	"github.com/hotfootdb/hotfoot/ingress/claim"
 	"github.com/hotfootdb/hotfoot/ingress/rejected"
 	"github.com/hotfootdb/hotfoot/storage"
 )
@@ -36,6 +37,7 @@ type Pipeline struct {
 	Rules // in force until SetRules
 
 	Store      *storage.Store
+	Claims     *claim.Claims      // nil unless the log is in a bucket
 	Gate       func() error       // says why the node takes no new rows for now; may be nil
 	NewColumns func(table string) // is called before a write that would add columns to a table; may be nil
 	Observe    func(Outcome)      // is told of every request; may be nil
@@ -60,6 +62,7 @@ type Request struct {
 	Tables []string
 	Batch  *column.Batch // neither changed nor kept; nil commits the marks alone
 	Marks  []storage.Mark
+	Shared bool                     // the only mark is an idempotency key, which its sender may have given to another node too
 	Source string                   // the way in, as a metric's label
 	Allow  func(table string) error // is asked about each table that would get rows; nil allows all
 
@@ -159,6 +162,13 @@ func (p *Pipeline) Commit(ctx context.Context, r Request, rows []storage.Rows) (
 	defer p.catch(&err)
 	if err := p.admit(r); err != nil {
 		return Result{}, err
+	}
+	if r.Shared && p.Claims != nil {
+		release, err := p.claimKey(ctx, r.Marks[0])
+		if err != nil {
+			return Result{}, err
+		}
+		defer release()
 	}
 	for _, part := range rows {
 		if p.NewColumns != nil && p.Store.Stored(part.Table).Shape().Lacks(part.Batch) {

@@ -23,6 +23,8 @@ type Service struct {
 	Allow func(ctx context.Context, table string) error
 	// LoadURL stores the file that a request's url names. Nil refuses such requests.
 	LoadURL func(ctx context.Context, url string, tables []string, allow func(table string) error) error
+	// Failover is nil unless the log is in a bucket.
+	Failover *Failover
 }
 
 // Register adds talaria.Ingress to a server, which must have been made with ServerOptions.
@@ -35,17 +37,7 @@ func (s *Service) Register(server grpc.ServiceRegistrar) {
 			desc.Methods[i].Handler = s.rawHandler(name)
 		}
 	}
-	server.RegisterService(&desc, identifier{node: s.Pipeline.Store.ID()})
-}
-
-// identifier serves the one method that needs no handler of our own.
-type identifier struct {
-	proto.UnimplementedIngressServer
-	node string
-}
-
-func (i identifier) Identify(context.Context, *proto.IdentifyRequest) (*proto.IdentifyResponse, error) {
-	return &proto.IdentifyResponse{Node: i.node}, nil
+	server.RegisterService(&desc, retryService{Service: s})
 }
 
 // rawHandler stands in for a generated handler, which would decode the request into maps.
@@ -121,7 +113,7 @@ func (s *Service) decode(decoder *wire.Decoder, lease *Lease, message []byte, wi
 		return "", Invalid(errors.New("the batch has no events"))
 	}
 	if r.Batch = decoded.Batch; key != "" {
-		r.Marks = keyMarks(key, r.Tables, hashBatch(r.Batch))
+		r.SetKey(key, hashBatch(r.Batch))
 	}
 	return "", lease.Hold(r.Batch.Size()) // more, if many columns share long texts
 }

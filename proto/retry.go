@@ -16,6 +16,9 @@ const (
 	NodeHeader = "hotfoot-node"
 )
 
+// OnceKeyPrefix begins an idempotency key that is only ever sent to one log, which therefore need not ask the others about it.
+const OnceKeyPrefix = "hotfoot-once:"
+
 // Refuse returns an UNAVAILABLE error with a Refusal. Use it only for a call that has had no effect.
 func Refuse(message string) error {
 	s, _ := status.New(codes.Unavailable, message).WithDetails(&Refusal{}) // fails only for the code OK

@@ -40,7 +40,7 @@ type SubscribeRequest struct {
 	Where map[string]string `protobuf:"bytes,8,rep,name=where,proto3" json:"where,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// End after the rows that the table now holds.
 	Once bool `protobuf:"varint,9,opt,name=once,proto3" json:"once,omitempty"`
-	// The id of the node to read, which any other refuses, or "*" for whichever answers. A cluster demands one.
+	// The id of the log to read, which only its present owner serves, or "*" for that of whichever node answers. A cluster demands one.
 	Node          string `protobuf:"bytes,10,opt,name=node,proto3" json:"node,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -27,7 +27,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Topics streams tables. Positions and cursors belong to one node, as its rows do.
+// Topics streams tables. Positions and cursors belong to one log, as its rows do. A node's id is that of its own log.
 type TopicsClient interface {
 	// Subscribe streams rows in order of position. The first message has none, and says where they
 	// start. It ends with OUT_OF_RANGE rather than skip a row, and with UNAVAILABLE when the node stops.
@@ -77,7 +77,7 @@ func (c *topicsClient) Acknowledge(ctx context.Context, in *AcknowledgeRequest, 
 // All implementations must embed UnimplementedTopicsServer
 // for forward compatibility.
 //
-// Topics streams tables. Positions and cursors belong to one node, as its rows do.
+// Topics streams tables. Positions and cursors belong to one log, as its rows do. A node's id is that of its own log.
 type TopicsServer interface {
 	// Subscribe streams rows in order of position. The first message has none, and says where they
 	// start. It ends with OUT_OF_RANGE rather than skip a row, and with UNAVAILABLE when the node stops.

@@ -58,13 +58,17 @@ command again: it stores only the rows that are missing.`,
 			}
 			defer conn.Close()
 			in := &ingester{loads: proto.NewLoadsClient(conn), address: conn.Target(), start: start, stdin: cmd.InOrStdin()}
+			if !cmd.Flags().Changed("parallel") {
+				node, _ := proto.NewIngressClient(conn).Identify(cmd.Context(), &proto.IdentifyRequest{}) // a load meets the same error
+				in.small = load.NewSmallFiles(node.GetCluster() != "")
+			}
 			return in.run(cmd.Context(), args, parallel, newLoadReport(cmd.OutOrStdout(), cmd.ErrOrStderr()))
 		},
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringSliceVarP(&start.Tables, "table", "t", nil, "the `table` to load into; without it, rows are routed by their hash column")
-	flags.IntVar(&parallel, "parallel", 4, "how many `files` to load at once")
+	flags.IntVar(&parallel, "parallel", 4, "how many `files` to load at once; by default, more if they are small and the node has storage.bucket")
 	load.Flags(flags, start)
 	for name, values := range map[string][]string{"format": {"csv", "json", "parquet", "orc"}, "dates": {"dmy", "mdy"}, "decimal": {"point", "comma"}} {
 		cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)))
@@ -72,13 +76,14 @@ command again: it stores only the rows that are missing.`,
 	return cmd
 }
 
-// ingester sends files to one node, which keeps the progress of their loads.
+// ingester sends files to one node.
 type ingester struct {
 	loads   proto.LoadsClient
 	address string
 	start   *proto.LoadStart
 	stdin   io.Reader
 	fetch   fetch.Client
+	small   load.SmallFiles
 	records sync.Map // a folder to the function that returns its lake's columns
 }
 
@@ -93,10 +98,11 @@ func (in *ingester) run(ctx context.Context, args []string, parallel int, report
 			break
 		}
 		loads.Go(func() {
-			defer func() { <-slots }()
+			slot := in.small.Take(slots)
+			defer slot.Release()
 			err := s.err
 			if err == nil {
-				err = in.load(ctx, s, report)
+				err = in.load(ctx, s, slot, report)
 			}
 			switch status.Code(err) {
 			case codes.Unavailable, codes.Unauthenticated, codes.NotFound, codes.Unimplemented:
@@ -121,7 +127,7 @@ func (in *ingester) explain(ctx context.Context, err error) error {
 }
 
 // load sends one file and follows its load to the end.
-func (in *ingester) load(ctx context.Context, s *loadSource, report *loadReport) error {
+func (in *ingester) load(ctx context.Context, s *loadSource, slot *load.Slot, report *loadReport) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	o, name, err := in.open(ctx, s)
@@ -129,6 +135,7 @@ func (in *ingester) load(ctx context.Context, s *loadSource, report *loadReport)
 		return err
 	}
 	defer o.Close()
+	slot.Size(o.Size)
 	stream, err := in.loads.Load(ctx)
 	if err != nil {
 		return err

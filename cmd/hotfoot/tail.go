@@ -32,7 +32,8 @@ func tailCommand(t *target) *cobra.Command {
 		Short: "Print a table's rows as they arrive",
 		Long: `Print a table's last rows and then each new one, as JSON Lines, until interrupted.
 
-It shows one node's rows. For all of a cluster's, run it for each node with --grpc.`,
+It shows one node's rows. For all of a cluster's, run it for each node with --grpc. With storage.bucket,
+it follows that node's log to a new owner, and --node names a log wherever it is.`,
 		Example: `  hotfoot tail eventlog
   hotfoot tail eventlog --from 10m --where country=SG
   hotfoot tail eventlog --cursor export --from oldest --once >> rows.jsonl`,
@@ -44,6 +45,7 @@ It shows one node's rows. For all of a cluster's, run it for each node with --gr
 	flags.StringArrayVar(&where, "where", nil, "print only rows with `COLUMN=VALUE`; may be repeated")
 	flags.StringVar(&sub.Cursor, "cursor", "", "go on from where the last tail with this `name` stopped")
 	flags.BoolVar(&sub.ResetCursor, "reset", false, "first move the cursor to --from or --last")
+	flags.StringVar(&sub.Node, "node", client.AnyNode, "read the log with this `id`, and not that of whichever node answers")
 	flags.BoolVar(&sub.Once, "once", false, "stop at the newest row")
 	flags.BoolVar(&positions, "positions", false, `print {"position":N,"row":{…}} for each row`)
 	cmd.MarkFlagsMutuallyExclusive("last", "from")
@@ -56,7 +58,7 @@ It shows one node's rows. For all of a cluster's, run it for each node with --gr
 		if err != nil {
 			return fmt.Errorf("--%w", err)
 		}
-		sub.Table, sub.Where, sub.Node, sub.From = req.Table, req.Where, client.AnyNode, func(r *proto.SubscribeRequest) { r.From = req.From }
+		sub.Table, sub.Where, sub.From = req.Table, req.Where, func(r *proto.SubscribeRequest) { r.From = req.From }
 		err = tail(cmd.Context(), t, sub, positions, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		switch {
 		case errors.Is(err, context.Canceled) && !sub.Once:
@@ -87,7 +89,7 @@ func tail(ctx context.Context, t *target, sub client.Subscription, positions boo
 			return err
 		}
 		if acked < 0 {
-			if acked = rows.Next; rows.Cluster {
+			if acked = rows.Next; rows.Cluster && sub.Node == client.AnyNode {
 				fmt.Fprintf(stderr, "hotfoot: showing only the rows of node %s; run tail for each node of the cluster with --grpc\n", harmless(rows.Node))
 			}
 		}

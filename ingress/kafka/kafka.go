@@ -2,7 +2,8 @@
 //
 // Each poll is stored, with a mark for each of its partitions, and then committed to the group, and
 // no rebalance may come between. So a partition that is handed over starts just where it ended.
-// After a crash the group may be behind, and the marks say which records to pass over.
+// After a crash the group may be behind, and the marks say which records to pass over. With a bucket, each
+// poll first claims its partitions, and so starts from the marks of whichever log last had them.
 package kafka
 
 import (
@@ -28,6 +29,8 @@ const (
 	fetchBytes = 8 << 20
 	// sessionTimeout is how long the group keeps the partitions of a member that is silent. It is Kafka's default.
 	sessionTimeout = 45 * time.Second
+	// bucketSessionTimeout takes its place with a bucket, where another member can have them at no risk.
+	bucketSessionTimeout = 10 * time.Second
 	// heartbeatEvery is how soon a member learns of a rebalance.
 	heartbeatEvery = time.Second
 	// checkEvery is how soon a broker that is down, or a topic that is gone, shows in the status.
@@ -76,14 +79,24 @@ func (s *Source) topics() []string { return slices.Sorted(maps.Keys(s.writers)) 
 // instance names this node in the group. With it, a node that is soon back from a crash gets its own partitions again.
 func (s *Source) instance() string { return "hotfoot-" + s.pipeline.Store.ID() }
 
+func (s *Source) session() time.Duration {
+	if s.pipeline.Claims != nil {
+		return bucketSessionTimeout
+	}
+	return sessionTimeout
+}
+
 func (m *member) options() []kgo.Opt {
 	opts := []kgo.Opt{
 		kgo.SeedBrokers(m.config.Brokers...), kgo.ClientID("hotfoot"), kgo.ConsumeTopics(m.topics()...),
-		kgo.ConsumerGroup(m.config.Group), kgo.InstanceID(m.instance()), kgo.SessionTimeout(sessionTimeout), kgo.HeartbeatInterval(heartbeatEvery),
+		kgo.ConsumerGroup(m.config.Group), kgo.InstanceID(m.instance()), kgo.SessionTimeout(m.session()), kgo.HeartbeatInterval(heartbeatEvery),
 		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(), kgo.FetchMaxBytes(fetchBytes), kgo.FetchMaxWait(time.Second),
 		// A transaction's marker takes an offset, which must be passed for the lag to reach zero.
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(),
 		kgo.AdjustFetchOffsetsFn(m.assigned), kgo.OnPartitionsRevoked(m.revoked), kgo.OnPartitionsLost(m.lost),
+	}
+	if m.pipeline.Claims != nil {
+		opts = append(opts, kgo.FetchMaxBytes(queue.BucketBytes), kgo.FetchMaxPartitionBytes(queue.BucketBytes/2))
 	}
 	if m.tls != nil {
 		opts = append(opts, kgo.DialTLSConfig(m.tls))

@@ -95,6 +95,20 @@ func TestRecordsReadAgainAddNothingAndABadOneBlocksNone(t *testing.T) {
 	n.Await(func(s queue.Status) bool { return s.Rows == 3 && s.Rejected == 1 && s.Lag == 0 && s.Errors == 0 })
 }
 
+func TestWithABucketRecordsReadAgainByAnotherNodeAddNothing(t *testing.T) {
+	b := startBrokers(t)
+	first, second := queuetest.NewCluster(t)
+	for i, n := range []*queuetest.Node{first, second, first} {
+		b.produce(b.client(), i)
+		stop := b.consume(n)
+		n.AwaitID(int64(i))
+		stop()
+		b.forgetGroup()
+	}
+	require.Equal(t, []int64{0, 2}, first.IDs())
+	require.Equal(t, []int64{1}, second.IDs())
+}
+
 func TestADrainingNodeHandsOverAndTakesBack(t *testing.T) {
 	b := startBrokers(t)
 	first, second, producer := queuetest.NewNode(t), queuetest.NewNode(t), b.client()
@@ -187,6 +201,24 @@ func TestARecreatedTopicIsReadFromItsStartOnBrokersWithoutTopicIDs(t *testing.T)
 		b.forgetGroup()
 	}
 	require.Equal(t, []int64{1, 2, 3, 4, 5, 6}, n.IDs())
+}
+
+func TestWithABucketARecreatedTopicIsReadOnceWhicheverNodeNotices(t *testing.T) {
+	b := startBrokers(t, kfake.MaxVersions(kversion.V2_7_0()))
+	first, second := queuetest.NewCluster(t)
+	read := func(n *queuetest.Node, ids ...any) {
+		b.produce(b.client(), ids...)
+		stop := b.consume(n)
+		n.AwaitID(int64(ids[len(ids)-1].(int)))
+		stop()
+		b.forgetGroup()
+	}
+	read(first, 1, 2)
+	b.recreate()
+	read(second, 3, 4, 5)
+	read(first, 6)
+	require.Equal(t, []int64{1, 2, 6}, first.IDs())
+	require.Equal(t, []int64{3, 4, 5}, second.IDs())
 }
 
 // A new leader's high watermark may start below the old one's. Until it has caught up, the leader lists no offsets (KIP-207).

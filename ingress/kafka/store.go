@@ -5,13 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sort"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/zeebo/xxh3"
 
+	"github.com/hotfootdb/hotfoot/ingress/claim"
 	"github.com/hotfootdb/hotfoot/ingress/queue"
 	"github.com/hotfootdb/hotfoot/ingress/rejected"
 	"github.com/hotfootdb/hotfoot/storage"
@@ -21,6 +24,7 @@ import (
 type records struct {
 	list []*kgo.Record
 	keys map[int32]string // each partition's mark
+	keep time.Duration
 }
 
 func (r *records) Len() int { return len(r.list) }
@@ -38,13 +42,14 @@ func (r *records) Describe(i int, e *rejected.Entry) {
 
 func (r *records) Marks(from, to int) (marks []storage.Mark) {
 	eachPartition(r.list[from:to], func(first, last *kgo.Record) {
-		marks = append(marks, mark(r.keys[first.Partition], first, last))
+		marks = append(marks, mark(r.keys[first.Partition], first, last, r.keep))
 	})
 	return marks
 }
 
-func mark(key string, first, last *kgo.Record) storage.Mark {
-	return storage.Mark{Key: key, From: first.Offset, To: last.Offset + 1, Digest: xxh3.HashSeed(last.Value, uint64(last.Timestamp.UnixMilli()))}
+func mark(key string, first, last *kgo.Record, keep time.Duration) storage.Mark {
+	digest := xxh3.HashSeed(last.Value, uint64(last.Timestamp.UnixMilli()))
+	return storage.Mark{Key: key, From: first.Offset, To: last.Offset + 1, Digest: digest, Keep: keep}
 }
 
 func eachPartition(list []*kgo.Record, visit func(first, last *kgo.Record)) {
@@ -88,8 +93,12 @@ func (m *member) storeTopic(ctx context.Context, t kgo.FetchTopic) error {
 	if w == nil { // the client's way to deliver an error of its own
 		return nil
 	}
-	table := m.pipeline.Store.Table(w.Table)
-	fresh := records{keys: map[int32]string{}}
+	release, err := m.claim(ctx, t)
+	if err != nil {
+		return err
+	}
+	defer release()
+	fresh := records{keys: map[int32]string{}, keep: m.pipeline.Claims.Lasting()}
 	for _, fetched := range t.Partitions {
 		id := partitionID{t.Topic, fetched.Partition}
 		if len(fetched.Records) == 0 {
@@ -97,9 +106,7 @@ func (m *member) storeTopic(ctx context.Context, t kgo.FetchTopic) error {
 		} else if m.owned[id] == nil {
 			m.owned[id] = &partition{next: -1}
 		}
-		// The topic's id tells it from an earlier one of its name, and the epoch lets a truncated table be filled again.
-		log := fmt.Sprintf("kafka/%q/%s/%d/%x/%s", m.config.Group, table.Name(), table.Epoch(), t.TopicID, id)
-		key, unseen, err := m.skipStored(ctx, id, log, fetched)
+		key, unseen, err := m.skipStored(ctx, id, m.generationKey(t, id.index).In(m.pipeline.Store), fetched)
 		if err != nil {
 			return err
 		}
@@ -109,6 +116,39 @@ func (m *member) storeTopic(ctx context.Context, t kgo.FetchTopic) error {
 	m.monitor.Add(int64(tally.Rows), int64(len(tally.Rejected)))
 	eachPartition(fresh.list[:tally.Messages], func(_, last *kgo.Record) { m.advance(last) })
 	return err
+}
+
+// generationKey names the mark that counts how often a partition's offsets have been used again.
+// The topic's id tells it from an earlier one of its name.
+func (m *member) generationKey(t kgo.FetchTopic, partition int32) claim.Key {
+	return claim.Key{
+		Prefix: fmt.Sprintf("kafka/%q/", m.config.Group), Table: m.writers[t.Topic].Table,
+		Suffix: fmt.Sprintf("/%x/%s", t.TopicID, partitionID{t.Topic, partition}),
+	}
+}
+
+// claim claims the partitions that have records, and brings this log's marks for them up to date.
+func (m *member) claim(ctx context.Context, t kgo.FetchTopic) (release func(), err error) {
+	store, claims := m.pipeline.Store, m.pipeline.Claims
+	keys := func() (keys []claim.Key) {
+		for _, fetched := range t.Partitions {
+			if claims != nil && len(fetched.Records) > 0 {
+				generation := m.generationKey(t, fetched.Partition)
+				offset := generation
+				at, _ := store.Mark(generation.In(store))
+				offset.Suffix, offset.Keep = fmt.Sprint(offset.Suffix, "/", at), claims.Lasting()
+				keys = append(keys, generation, offset)
+			}
+		}
+		return keys
+	}
+	for {
+		claimed := keys()
+		if release, err = claims.Marks(ctx, claim.Takeover, claimed...); err != nil || slices.Equal(claimed, keys()) {
+			return release, err
+		}
+		release() // another log had a later generation, whose offset is still to be read
+	}
 }
 
 // advance moves a partition past a record that is stored, for the next commit to the group.
@@ -123,7 +163,7 @@ func (m *member) advance(r *kgo.Record) {
 // brokers that give it no id. So a mark is believed only if the log still has the record that it ends
 // on. If not, the log's generation is raised, which gives it a new mark, and the member starts again.
 func (m *member) skipStored(ctx context.Context, id partitionID, log string, fetched kgo.FetchPartition) (key string, _ []*kgo.Record, err error) {
-	store, p, list := m.pipeline.Store, m.owned[id], fetched.Records
+	store, p, list, keep := m.pipeline.Store, m.owned[id], fetched.Records, m.pipeline.Claims.Lasting()
 	generation, _ := store.Mark(log)
 	key = fmt.Sprint(log, "/", generation)
 	stored, _ := store.Mark(key)
@@ -139,7 +179,7 @@ func (m *member) skipStored(ctx context.Context, id partitionID, log string, fet
 	}
 	last, rewritten := list[n-1], false
 	if p.next = last.Offset + 1; p.next == stored {
-		_, err = store.Commit(ctx, storage.Write{Marks: []storage.Mark{mark(key, last, last)}}) // a repeat, if the digests match
+		_, err = store.Commit(ctx, storage.Write{Marks: []storage.Mark{mark(key, last, last, keep)}}) // a repeat, if the digests match
 		rewritten = errors.Is(err, storage.ErrMarkReused)
 	} else if fetched.HighWatermark < stored {
 		var end int64

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hotfootdb/hotfoot/column"
 	"github.com/hotfootdb/hotfoot/ingress"
+	"github.com/hotfootdb/hotfoot/ingress/claim"
 	"github.com/hotfootdb/hotfoot/ingress/rejected"
 	"github.com/hotfootdb/hotfoot/internal/bucket/fetch"
 	"github.com/hotfootdb/hotfoot/internal/format"
@@ -17,13 +18,14 @@ import (
 type job struct {
 	*Loader
 	Request
-	ctx    context.Context
-	name   string
-	origin string // names the file in the table rejected
-	id     string
-	tables []*storage.Table
-	data   *spool
-	spools []*spool
+	ctx     context.Context
+	name    string
+	origin  string // names the file in the table rejected
+	id      string
+	tables  []*storage.Table
+	data    *spool
+	spools  []*spool
+	release func() // ends the claim; nil until there is one
 
 	file     *format.File
 	targets  []*target
@@ -44,6 +46,9 @@ func (l *Loader) newJob(ctx context.Context, name string, r Request) (*job, erro
 }
 
 func (j *job) close() {
+	if j.release != nil {
+		j.release()
+	}
 	for _, s := range j.spools {
 		s.file.Close()
 	}
@@ -58,9 +63,18 @@ func (j *job) accepting() error { return j.pipeline.Accepting(j.request(nil)) }
 // routed reports whether each table gets only some of the rows.
 func (j *job) routed() bool { return len(j.Tables) == 0 && len(j.tables) > 1 }
 
-// pending returns the tables in which the load is not complete.
-func (j *job) pending() []*target {
-	return newTargets(j.store, j.tables, fmt.Sprintf("%t/%s", j.routed(), j.id), j.Again)
+func (j *job) key(table *storage.Table) claim.Key {
+	return claim.Key{Prefix: "load/", Table: table.Name(), Suffix: fmt.Sprintf("/%t/%s", j.routed(), j.id), Keep: keepMarks}
+}
+
+// claim keeps the file from other nodes until j is closed.
+func (j *job) claim() (err error) {
+	keys := make([]claim.Key, len(j.tables))
+	for i, table := range j.tables {
+		keys[i] = j.key(table)
+	}
+	j.release, err = j.pipeline.Claims.Marks(j.ctx, claim.Takeover, keys...)
+	return err
 }
 
 func (j *job) target(table string) *target {
@@ -71,7 +85,7 @@ func (j *job) target(table string) *target {
 }
 
 func (j *job) run() (Progress, error) {
-	leave, err := j.enter(j.ctx, j.id)
+	yield, leave, err := j.enter(j.ctx, j.id)
 	if err != nil {
 		return Progress{}, err
 	}
@@ -93,8 +107,46 @@ func (j *job) run() (Progress, error) {
 		p.Earlier = min(p.Earlier, t.stored(p.Rows))
 	}
 	j.report(0)
-	err = j.eachBatch(j.commitBatch)
+	if j.pipeline.Claims == nil {
+		err = j.eachBatch(j.commitBatch)
+	} else {
+		err = j.commitToBucket(yield)
+	}
 	return *p, err
+}
+
+// commitToBucket gathers batches into large chunks, since a commit to a bucket takes about as long whatever its size.
+// For the same reason, a load gives up its slot once it has read a small file.
+func (j *job) commitToBucket(yield func()) error {
+	const chunkBytes, chunkCells = 16 << 20, 2 << 20
+	var chunk column.Merger
+	var first int64
+	commit := func() error {
+		defer chunk.Reset()
+		return j.commitBatch(chunk.Batch(), first)
+	}
+	err := j.eachBatch(func(b *column.Batch, offset int64) error {
+		if offset+int64(b.Rows) <= j.progress.Earlier {
+			return nil
+		}
+		if chunk.Rows() > 0 && (chunk.Size()+b.Size() > chunkBytes || chunk.Cells()+b.Cells() > chunkCells) {
+			if err := commit(); err != nil {
+				return err
+			}
+		}
+		if chunk.Rows() == 0 {
+			first = offset
+		}
+		chunk.Add(b)
+		return nil
+	})
+	if err != nil || chunk.Rows() == 0 {
+		return err
+	}
+	if first == 0 && chunk.Size() <= smallBytes {
+		yield()
+	}
+	return commit()
 }
 
 func (j *job) report(stored int64) {

@@ -2,7 +2,8 @@
 //
 // A load copies its file to the node's disk, reads it once to check it against its tables and to
 // fix its types, and reads it again to commit it in chunks. Each chunk carries the load's mark,
-// so the same load, run again after any failure, stores just the rows that are missing.
+// so the same load, run again after any failure, stores just the rows that are missing. With a bucket,
+// a load first claims its marks, and so goes on from wherever any node has come.
 package load
 
 import (
@@ -76,6 +77,9 @@ func (l *Loader) Object(ctx context.Context, o *fetch.Object, r Request) (Progre
 	if err := j.accepting(); err != nil {
 		return Progress{}, err
 	}
+	if err := j.claim(); err != nil || len(j.pending()) == 0 {
+		return Progress{AlreadyLoaded: err == nil}, err
+	}
 	j.origin = o.URI
 	content := o.Reader()
 	defer content.Close()
@@ -103,11 +107,14 @@ func (l *Loader) Stream(ctx context.Context, name string, size int64, content io
 		return Progress{}, ingress.Invalid(fmt.Errorf("the file was announced with %d bytes, and another number arrived", size))
 	}
 	j.id = fmt.Sprintf("%x/%s", hash.Sum128().Bytes(), name)
+	if err := j.claim(); err != nil {
+		return Progress{}, err
+	}
 	return j.run()
 }
 
-// enter waits until no other load has this id, and then for a slot.
-func (l *Loader) enter(ctx context.Context, id string) (leave func(), err error) {
+// enter waits until no other load has this id, and then for a slot, which yield gives up before leave does.
+func (l *Loader) enter(ctx context.Context, id string) (yield, leave func(), err error) {
 	mine := make(chan struct{})
 	for {
 		other, taken := l.running.LoadOrStore(id, mine)
@@ -117,7 +124,7 @@ func (l *Loader) enter(ctx context.Context, id string) (leave func(), err error)
 		select {
 		case <-other.(chan struct{}):
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return nil, nil, ctx.Err()
 		}
 	}
 	release := func() {
@@ -126,10 +133,11 @@ func (l *Loader) enter(ctx context.Context, id string) (leave func(), err error)
 	}
 	select {
 	case l.slots <- struct{}{}:
-		return func() { <-l.slots; release() }, nil
+		yield = sync.OnceFunc(func() { <-l.slots })
+		return yield, func() { yield(); release() }, nil
 	case <-ctx.Done():
 		release()
-		return nil, ctx.Err()
+		return nil, nil, ctx.Err()
 	}
 }
 

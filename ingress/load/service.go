@@ -97,7 +97,10 @@ func (s *Service) Load(stream proto.Loads_LoadServer) error {
 	if p.AlreadyLoaded {
 		r.Report(p)
 	}
-	return ingress.Status(err)
+	if err = ingress.Status(err); proto.IsRefusal(err) && p.Run.Rows > 0 { // it has had an effect
+		return status.Error(codes.Unavailable, status.Convert(err).Message())
+	}
+	return err
 }
 
 // upload reads the data of a stream's messages.

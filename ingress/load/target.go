@@ -2,7 +2,6 @@ package load
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -33,12 +32,13 @@ type target struct {
 	leftOut int           // values that a static schema does not declare
 }
 
-// newTargets reads the marks of a load. A complete load begins a new range only if again is set and none is unfinished.
-func newTargets(store *storage.Store, tables []*storage.Table, id string, again bool) []*target {
-	var targets []*target
-	for _, table := range tables {
-		t := &target{table: table, key: fmt.Sprintf("load/%s/%d/%s", table.Name(), table.Epoch(), id)}
-		t.at, _ = store.Mark(t.key)
+// pending reads the load's marks, and returns the tables in which it is not complete.
+// A complete load begins a new range only if Again is set and none is unfinished.
+func (j *job) pending() (targets []*target) {
+	again := j.Again
+	for _, table := range j.tables {
+		t := &target{table: table, key: j.key(table).In(j.store)}
+		t.at, _ = j.store.Mark(t.key)
 		t.end = max((t.at+markSpan-1)/markSpan, 1) * markSpan
 		again = again && t.at%markSpan == 0
 		targets = append(targets, t)

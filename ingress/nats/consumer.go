@@ -22,6 +22,8 @@ const (
 	maxAckPending = 32 * batchMessages
 	// fillFor is how long a batch may take to fill, and idleFor how long to wait for a first message.
 	fillFor, idleFor = 20 * time.Millisecond, 500 * time.Millisecond
+	// largeBatch multiplies a batch's size and time when the log is in a bucket, whose commits take longer.
+	largeBatch = 8
 )
 
 // consumer is a binding to a durable consumer. Ours pull; one that Talaria made pushes.
@@ -33,8 +35,9 @@ type consumer struct {
 	config  jetstream.ConsumerConfig
 	info    func(context.Context) (*jetstream.ConsumerInfo, error)
 
-	pull jetstream.Consumer
-	busy bool // the last pull gave messages
+	pull  jetstream.Consumer
+	busy  bool // the last pull gave messages
+	large bool // the log is in a bucket
 
 	push   jetstream.ConsumeContext
 	pushed chan arrival
@@ -174,11 +177,14 @@ func (c *consumer) next() (list []jetstream.Msg, since time.Time, err error) {
 		list, since = c.takePushed()
 		return list, since, nil
 	}
-	count, wait := 1, idleFor
-	if c.busy {
-		count, wait = capAt(batchMessages, c.config.MaxRequestBatch), fillFor
+	count, wait, times := 1, idleFor, 1
+	if c.large {
+		times = largeBatch
 	}
-	size := capAt(batchBytes+int(c.conn.MaxPayload()), c.config.MaxRequestMaxBytes)
+	if c.busy {
+		count, wait = capAt(times*batchMessages, c.config.MaxRequestBatch), time.Duration(times)*fillFor
+	}
+	size := capAt(times*batchBytes+int(c.conn.MaxPayload()), c.config.MaxRequestMaxBytes)
 	batch, err := c.pull.Fetch(count, jetstream.FetchMaxWait(capAt(wait, c.config.MaxRequestExpires)), jetstream.FetchMaxBytes(size))
 	if err != nil {
 		return nil, since, err

@@ -32,22 +32,29 @@ type messageID struct {
 
 func tick(at int64) int64 { return at >> runBits << runBits }
 
-// markSet is the marks of the messages that a consumer has stored in a table.
+// reader is a consumer whose messages go to a table.
+type reader struct {
+	Stream, Durable, Table string
+	Created                int64 // the stream's, in Unix nanoseconds
+}
+
+// markSet is the marks of the messages that a reader has stored.
 type markSet struct {
 	store   *storage.Store
 	key     string // begins all its keys
 	format1 string // likewise, for the marks of data format 1, which are only read
-	keep    time.Duration
-	newest  int64 // the time of the newest marked message, in either format, when the set was opened
+	// These are as when the set was opened.
+	newest, newestInFormat1 int64                  // the time of the newest marked message
+	runs                    map[messageID][2]int64 // the marks that has has read, by a run's sequence and tick
 }
 
-func openMarks(store *storage.Store, table string, c *consumer) *markSet {
-	reader := fmt.Sprintf("%s/%s/%d", c.config.Durable, table, store.Table(table).Epoch())
+func openMarks(store *storage.Store, r reader) *markSet {
+	name := fmt.Sprintf("%s/%s/%d", r.Durable, r.Table, store.Stored(r.Table).Epoch())
 	s := &markSet{
-		store: store, keep: keepMarks + c.config.AckWait,
-		key: fmt.Sprintf("nats/%s/runs/%s", c.name, reader), format1: fmt.Sprintf("nats/%s/%d/%s", c.name, c.created.UnixNano(), reader),
+		store: store, runs: map[messageID][2]int64{},
+		key: fmt.Sprintf("nats/%s/runs/%s", r.Stream, name), format1: fmt.Sprintf("nats/%s/%d/%s", r.Stream, r.Created, name),
 	}
-	s.newest = max(s.get(s.key+"/newest"), s.get(s.format1+"/newest"))
+	s.newest, s.newestInFormat1 = s.get(s.key+"/newest"), s.get(s.format1+"/newest")
 	return s
 }
 
@@ -61,20 +68,23 @@ func (s *markSet) keys(first messageID) (timed, ring string) {
 	return fmt.Sprint(s.key, "/", first.seq, "/", tick(first.at)), fmt.Sprint(s.key, "/slot/", first.seq%ringSlots)
 }
 
-// has reports whether this node has stored a message.
+// has reports whether this log has stored a message.
 func (s *markSet) has(m messageID) bool {
-	if m.at > s.newest {
-		return false
-	}
-	for back := range min(m.seq, runBits) {
-		timed, ring := s.keys(messageID{m.seq - back, m.at})
-		for _, run := range []int64{s.get(timed), s.get(ring)} {
+	for back := int64(0); m.at <= s.newest && back < min(m.seq, runBits); back++ {
+		first := messageID{m.seq - back, tick(m.at)}
+		runs, read := s.runs[first]
+		if !read {
+			timed, ring := s.keys(first)
+			runs = [2]int64{s.get(timed), s.get(ring)}
+			s.runs[first] = runs
+		}
+		for _, run := range runs {
 			if tick(run) == tick(m.at) && run>>back&1 != 0 {
 				return true
 			}
 		}
 	}
-	return s.hasInFormat1(m)
+	return m.at <= s.newestInFormat1 && s.hasInFormat1(m)
 }
 
 // hasInFormat1 reads marks that have a bit for each sequence in a block, and in a ring the lap above those bits.
@@ -86,11 +96,12 @@ func (s *markSet) hasInFormat1(m messageID) bool {
 	if slot := s.get(fmt.Sprint(generation, "/slot/", block%slots)); slot>>blockSize == block/slots {
 		bits |= slot
 	}
-	return bits>>(m.seq%blockSize)&1 != 0 && m.at <= s.get(s.format1+"/newest")
+	return bits>>(m.seq%blockSize)&1 != 0
 }
 
 // add returns the marks that add some messages to the set, once they are committed. It must have none of them yet.
-func (s *markSet) add(messages []messageID) (marks []storage.Mark) {
+// The timed marks are kept for keep, and the others for lasting.
+func (s *markSet) add(messages []messageID, keep, lasting time.Duration) (marks []storage.Mark) {
 	raise := func(key string, to int64, keep time.Duration) {
 		if at := s.get(key); at < to {
 			marks = append(marks, storage.Mark{Key: key, From: at, To: to, Keep: keep})
@@ -106,12 +117,12 @@ func (s *markSet) add(messages []messageID) (marks []storage.Mark) {
 			run, newest = run|1<<(rest[0].seq-first.seq), max(newest, rest[0].at)
 		}
 		timed, ring := s.keys(first)
-		raise(timed, run, s.keep)
+		raise(timed, run, keep)
 		slots[ring] = run
 	}
 	for ring, run := range slots {
-		raise(ring, run, 0)
+		raise(ring, run, lasting)
 	}
-	raise(s.key+"/newest", newest, 0)
+	raise(s.key+"/newest", newest, lasting)
 	return marks
 }

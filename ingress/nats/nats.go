@@ -72,6 +72,7 @@ func (s *Source) session(server, ctx context.Context) error {
 		return err
 	}
 	defer c.close()
+	c.large = s.writer.Pipeline.Claims != nil
 	for checked := (time.Time{}); ctx.Err() == nil; {
 		if time.Since(checked) >= checkEvery {
 			lag, err := c.check(ctx)
@@ -95,13 +96,16 @@ func (s *Source) store(server, ctx context.Context, c *consumer, list []jetstrea
 	if len(list) == 0 {
 		return nil
 	}
-	b, err := newBatch(s.writer, c, list)
+	held, release := queue.HoldLease(ctx, since, c.config.AckWait, func() error { return c.reply(list, inProgress) })
+	b, err := newBatch(held, s.writer, c, list)
 	if err != nil {
-		nak(list)
+		if release() == nil {
+			nak(list)
+		}
 		return err
 	}
-	held, release := queue.HoldLease(ctx, since, c.config.AckWait, func() error { return c.reply(list, inProgress) })
 	tally, err := s.writer.Write(held, b)
+	b.release()
 	s.monitor.Add(int64(tally.Rows), int64(len(tally.Rejected)))
 	if expired := release(); expired == nil {
 		nak(b.fresh[tally.Messages:])

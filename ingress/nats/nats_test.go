@@ -353,9 +353,25 @@ func TestAConsumerThatCouldLoseMessagesIsRefused(t *testing.T) {
 	require.Contains(t, n.Monitor.Status().LastError, "could lose messages")
 }
 
+func TestWithABucketRedeliveriesToAnotherNodeAddNothing(t *testing.T) {
+	b := startBroker(t)
+	first, second := queuetest.NewCluster(t)
+	Register(first.Claims)
+	Register(second.Claims)
+	for i, n := range []*queuetest.Node{first, second, first} {
+		b.publish(i)
+		stop := b.consume(n)
+		n.AwaitID(int64(i))
+		stop()
+		require.NoError(t, b.js.DeleteConsumer(t.Context(), "S", "g")) // as if no acknowledgement had arrived
+	}
+	require.Equal(t, []int64{0, 2}, first.IDs())
+	require.Equal(t, []int64{1}, second.IDs())
+}
+
 func TestMarksCoverExactlyTheStoredMessages(t *testing.T) {
 	n, random := queuetest.NewNode(t), rand.New(rand.NewPCG(1, 2))
-	open := func() *markSet { return openMarks(n.Store, queuetest.Table, &consumer{}) }
+	open := func() *markSet { return openMarks(n.Store, reader{Table: queuetest.Table}) }
 	// Three streams in turn have the same sequences, or ones that take the same slots.
 	var all []messageID
 	at := time.Date(2031, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano()
@@ -369,7 +385,7 @@ func TestMarksCoverExactlyTheStoredMessages(t *testing.T) {
 	random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 	stored := all[:len(all)/2]
 	for messages := range slices.Chunk(stored, 30) {
-		done, err := n.Store.Commit(t.Context(), storage.Write{Marks: open().add(messages)})
+		done, err := n.Store.Commit(t.Context(), storage.Write{Marks: open().add(messages, keepMarks, 0)})
 		require.NoError(t, err)
 		require.False(t, done.Duplicate)
 	}
@@ -380,6 +396,7 @@ func TestMarksCoverExactlyTheStoredMessages(t *testing.T) {
 
 	n.Clock.Advance(time.Hour)
 	require.NoError(t, n.Store.Maintain())
+	s = open()
 	for i, m := range all {
 		if i >= len(stored) || m.seq > ringSlots { // the ring keeps the latest
 			require.Equal(t, i < len(stored), s.has(m), m)

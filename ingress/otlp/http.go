@@ -15,10 +15,11 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/proto"
+	protobuf "google.golang.org/protobuf/proto"
 
 	"github.com/hotfootdb/hotfoot/column"
 	"github.com/hotfootdb/hotfoot/ingress"
+	"github.com/hotfootdb/hotfoot/proto"
 )
 
 // Route is the pattern under which a Service is an http.Handler.
@@ -39,7 +40,7 @@ var bodies = sync.Pool{New: func() any { return new(body) }}
 func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	b := bodies.Get().(*body)
 	defer bodies.Put(b)
-	response, err := s.export(r.Context(), func() ([]byte, error) { return b.read(w, r, s.MaxBytes) })
+	response, err := s.export(r.Context(), r.Header.Get(proto.IdempotencyKeyHeader), func() ([]byte, error) { return b.read(w, r, s.MaxBytes) })
 	if err != nil {
 		WriteError(w, r, err)
 		return
@@ -91,10 +92,10 @@ func WriteError(w http.ResponseWriter, r *http.Request, err error) {
 }
 
 // write answers in the encoding of the request.
-func write(w http.ResponseWriter, r *http.Request, code int, message proto.Message) {
+func write(w http.ResponseWriter, r *http.Request, code int, message protobuf.Message) {
 	media, marshal := typeJSON, protojson.Marshal
 	if mediaType(r) == typeProtobuf {
-		media, marshal = typeProtobuf, proto.Marshal
+		media, marshal = typeProtobuf, protobuf.Marshal
 	}
 	text, _ := marshal(message) // it fails only for text that is not UTF-8, and the status code then stands alone
 	w.Header().Set("Content-Type", media)

@@ -9,14 +9,17 @@ import (
 	"strings"
 	"time"
 
+	"github.com/zeebo/xxh3"
 	collector "go.opentelemetry.io/proto/otlp/collector/logs/v1"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/hotfootdb/hotfoot/ingress"
+	"github.com/hotfootdb/hotfoot/proto"
 )
 
 // source labels this way in, in metrics and in the table rejected.
@@ -50,7 +53,8 @@ func (s *Service) serveGRPC(server any, ctx context.Context, receive func(any) e
 	}
 	defer request.Free()
 	handle := func(ctx context.Context, _ any) (any, error) {
-		return s.export(ctx, func() ([]byte, error) { return request.ReadOnlyData(), nil })
+		key := strings.Join(metadata.ValueFromIncomingContext(ctx, proto.IdempotencyKeyHeader), ",")
+		return s.export(ctx, key, func() ([]byte, error) { return request.ReadOnlyData(), nil })
 	}
 	if intercept == nil {
 		return handle(ctx, request)
@@ -59,12 +63,12 @@ func (s *Service) serveGRPC(server any, ctx context.Context, receive func(any) e
 }
 
 // export stores the request that read gives in protobuf. Its error is a status that tells an exporter whether to try again.
-func (s *Service) export(ctx context.Context, read func() ([]byte, error)) (*collector.ExportLogsServiceResponse, error) {
+func (s *Service) export(ctx context.Context, key string, read func() ([]byte, error)) (*collector.ExportLogsServiceResponse, error) {
 	lease := s.Pipeline.Lease(ctx)
 	defer lease.Release()
 	d := decoders.Get().(*decoder)
 	defer decoders.Put(d)
-	r, err := s.request(ctx, read, d, lease)
+	r, err := s.request(ctx, key, read, d, lease)
 	var result ingress.Result
 	if err != nil && s.Pipeline.Observe != nil {
 		s.Pipeline.Observe(ingress.Outcome{Source: source, Err: err})
@@ -81,7 +85,7 @@ func (s *Service) export(ctx context.Context, read func() ([]byte, error)) (*col
 	return nil, failure.Err()
 }
 
-func (s *Service) request(ctx context.Context, read func() ([]byte, error), d *decoder, lease *ingress.Lease) (r ingress.Request, err error) {
+func (s *Service) request(ctx context.Context, key string, read func() ([]byte, error), d *decoder, lease *ingress.Lease) (r ingress.Request, err error) {
 	if s.Table == "" {
 		return r, errOff
 	}
@@ -92,7 +96,9 @@ func (s *Service) request(ctx context.Context, read func() ([]byte, error), d *d
 	if err != nil {
 		return r, err
 	}
-	r = ingress.Request{Tables: []string{s.Table}, Source: source}
+	if r = (ingress.Request{Tables: []string{s.Table}, Source: source}); key != "" {
+		r.SetKey(key, xxh3.Hash(message)) // not of the rows, which may have the time of arrival
+	}
 	r.Batch, err = d.decode(message, s.Pipeline.Store.Clock().Now(), lease.Hold)
 	return r, ingress.Invalid(err)
 }

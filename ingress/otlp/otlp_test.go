@@ -33,6 +33,7 @@ import (
 
 	"github.com/hotfootdb/hotfoot/column"
 	"github.com/hotfootdb/hotfoot/ingress"
+	"github.com/hotfootdb/hotfoot/ingress/claim/claimtest"
 	"github.com/hotfootdb/hotfoot/ingress/rejected"
 	"github.com/hotfootdb/hotfoot/storage"
 	"github.com/hotfootdb/hotfoot/storage/storagetest"
@@ -196,9 +197,25 @@ func stringValue(s string) *common.AnyValue {
 	return &common.AnyValue{Value: &common.AnyValue_StringValue{StringValue: s}}
 }
 
+func TestARepeatWithAnIdempotencyKeyAddsNothingOnAnyNode(t *testing.T) {
+	var cluster claimtest.Cluster
+	for node := range 2 {
+		s := newService(t, nil)
+		s.Pipeline.Claims = cluster.Join(s.Pipeline.Store).Claims
+		for range 2 {
+			w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/v1/logs", bytes.NewReader(request(&logs.LogRecord{Body: stringValue("no time")})))
+			r.Header.Set("Content-Type", typeProtobuf)
+			r.Header.Set("Idempotency-Key", "k")
+			s.ServeHTTP(w, r)
+			require.Equal(t, http.StatusOK, w.Code, w.Body)
+		}
+		require.Len(t, s.rows(t), 1-node)
+	}
+}
+
 func TestNoAttributeIsLostForItsNameOrType(t *testing.T) {
 	s, nanos := newService(t, nil), uint64(when.UnixNano())
-	response, err := s.export(t.Context(), func() ([]byte, error) {
+	response, err := s.export(t.Context(), "", func() ([]byte, error) {
 		return request(
 			&logs.LogRecord{TimeUnixNano: nanos, Attributes: []*common.KeyValue{{Key: "n", Value: &common.AnyValue{Value: &common.AnyValue_IntValue{IntValue: 1}}}}},
 			&logs.LogRecord{TimeUnixNano: nanos + 1000, Body: stringValue("own"), Attributes: []*common.KeyValue{{Key: "n", Value: stringValue("many")}, {Key: "body", Value: stringValue("other")}}},

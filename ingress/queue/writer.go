@@ -3,7 +3,8 @@
 //
 // One rule serves every source. Its position is committed with the rows, as a mark, and the queue is
 // told only afterwards, so a message is never lost and its redelivery to this node adds nothing.
-// Other nodes know nothing of the mark, so messages are stored only under a lease that keeps them from those.
+// Without a bucket, other nodes know nothing of the mark, so messages are stored only under a lease that keeps them
+// from those. With one, they are also claimed, as package claim describes.
 package queue
 
 import (
@@ -26,6 +27,10 @@ const (
 	maxChunkMessages = 32 << 10
 	maxChunkBytes    = 8 << 20
 )
+
+// BucketBytes is how much a source fetches, and commits at once, when the log is in a bucket. A source waits for each
+// commit, which then takes up to half a second, so small ones would throttle it.
+const BucketBytes = 32 << 20
 
 // Writer stores messages of one format in one table. It is not safe for concurrent use.
 type Writer struct {
@@ -61,13 +66,17 @@ func (w *Writer) Write(ctx context.Context, m Messages) (t Tally, err error) {
 		w.builder = newBuilder(w.Format)
 	}
 	c := chunk{Writer: w, messages: m, reasons: map[int]string{}}
-	for limit := maxChunkMessages; t.Messages < m.Len(); {
+	most := maxChunkMessages
+	if c.large = w.Pipeline.Claims != nil; c.large {
+		most *= BucketBytes / maxChunkBytes
+	}
+	for limit := most; t.Messages < m.Len(); {
 		c.build(t.Messages, min(t.Messages+limit, m.Len()))
 		err := c.commit(ctx, &t)
 		reject, byRow := errors.AsType[*column.RejectError](err)
 		switch code := ingress.Code(err); {
 		case err == nil:
-			limit = min(2*limit, maxChunkMessages)
+			limit = min(2*limit, most)
 		case byRow:
 			c.blameRows(reject, err)
 		case c.batch == nil, code != codes.InvalidArgument && code != codes.ResourceExhausted && code != codes.NotFound:
@@ -88,6 +97,7 @@ type chunk struct {
 	*Writer
 	messages Messages
 	reasons  map[int]string // why each bad message is
+	large    bool           // it is for a bucket
 	from, to int
 	ends     []int         // for each message, the rows up to its end
 	batch    *column.Batch // nil if there are no rows
@@ -98,7 +108,7 @@ func (c *chunk) build(from, end int) {
 	c.builder.Reset()
 	c.from, c.to, c.ends, c.batch = from, from, c.ends[:0], nil
 	rows := 0
-	for size := 0; c.to < end && size < maxChunkBytes && !c.builder.Full(); c.to++ {
+	for size := 0; c.to < end && !c.full(size); c.to++ {
 		body := c.messages.Body(c.to)
 		if _, bad := c.reasons[c.to]; !bad {
 			n, err := c.builder.Add(body)
@@ -114,6 +124,14 @@ func (c *chunk) build(from, end int) {
 	if rows > 0 {
 		c.batch = c.builder.Batch()
 	}
+}
+
+// full reports whether the chunk should end, after so many bytes of messages.
+func (c *chunk) full(size int) bool {
+	if c.large {
+		return size >= BucketBytes
+	}
+	return size >= maxChunkBytes || c.builder.Full()
 }
 
 func (c *chunk) commit(ctx context.Context, t *Tally) (err error) {

@@ -16,6 +16,7 @@ import (
 
 // job loads the files of one message. Until it has stored a row, it is cancelled when its lease or session ends.
 // After that it runs to the end, even while the node drains, since another node would store those rows again.
+// With a bucket it would not, so the job never outlives its lease.
 type job struct {
 	*Source
 	server context.Context
@@ -23,6 +24,8 @@ type job struct {
 	cancel context.CancelFunc
 	detach func() bool
 	begun  bool
+	slot   *load.Slot
+	files  int // in the message
 }
 
 func newJob(server, held context.Context, s *Source) *job {
@@ -39,6 +42,9 @@ func (j *job) close() {
 
 // begin notes that rows are about to be stored, so that the job outlives its lease.
 func (j *job) begin() {
+	if j.pipeline.Claims != nil {
+		return
+	}
 	if j.begun = j.begun || j.detach(); !j.begun {
 		j.cancel() // the lease has just ended; this makes sure that no chunk slips in
 	}
@@ -53,6 +59,7 @@ func (j *job) gate() error {
 
 func (j *job) run(body string) error {
 	files, err := parseNotice(body)
+	j.files = len(files)
 	for _, f := range files {
 		err = errors.Join(err, j.loadWithRetry(f)) // a bad file holds up no other
 	}
@@ -85,6 +92,9 @@ func (j *job) load(f file) error {
 		return err
 	}
 	defer o.Close()
+	if j.files == 1 {
+		j.slot.Size(o.Size)
+	}
 	var last load.Progress
 	_, err = j.loader.Object(j.ctx, o, load.Request{Source: "s3sqs", Gate: j.gate, Report: func(p load.Progress) {
 		j.begin()

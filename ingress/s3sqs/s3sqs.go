@@ -75,6 +75,7 @@ func (s *Source) Run(ctx context.Context) {
 		running.Go(func() { s.watchLag(session) })
 		// Only as many messages are taken as can be worked on, so that other nodes get the rest.
 		slots := make(chan struct{}, s.config.ConcurrencyThread*min(runtime.GOMAXPROCS(0), runtime.NumCPU()))
+		small := load.NewSmallFiles(s.pipeline.Claims != nil)
 		for wait := firstWait; ; {
 			select {
 			case slots <- struct{}{}:
@@ -92,8 +93,9 @@ func (s *Source) Run(ctx context.Context) {
 			for _, m := range messages {
 				slots <- struct{}{}
 				running.Go(func() {
-					defer func() { <-slots }()
-					s.handle(ctx, session, m)
+					slot := small.Take(slots)
+					defer slot.Release()
+					s.handle(ctx, session, m, slot)
 				})
 			}
 		}
@@ -139,10 +141,11 @@ func (s *Source) watchLag(ctx context.Context) {
 }
 
 // handle sees a message through that has just arrived. The server's context ends later than the session's, or with it.
-func (s *Source) handle(server, session context.Context, m types.Message) {
+func (s *Source) handle(server, session context.Context, m types.Message, slot *load.Slot) {
 	term, id := s.config.VisibilityTimeout, aws.ToString(m.MessageId)
 	held, release := s.hold(session, m)
 	j := newJob(server, held, s)
+	j.slot = slot
 	err := j.run(aws.ToString(m.Body))
 	j.close()
 	switch expired := release(); {

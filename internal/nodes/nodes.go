@@ -41,14 +41,14 @@ type Node struct {
 	Conn    *grpc.ClientConn
 	Calls   atomic.Int32 // in progress; Conn stays open for them although the address has gone
 
-	id         atomic.Pointer[string]    // nil until asked, and after a failure; "" for Talaria
-	avoidUntil atomic.Pointer[time.Time] // nil until a failure
+	id         atomic.Pointer[proto.IdentifyResponse] // nil until asked, and after a failure
+	avoidUntil atomic.Pointer[time.Time]              // nil until a failure
 }
 
-// Identify returns the id of whoever last answered at n's address, or "" for a Talaria.
-func (n *Node) Identify(ctx context.Context) (string, error) {
+// Identify returns whoever last answered at n's address. A Talaria's answer is empty.
+func (n *Node) Identify(ctx context.Context) (*proto.IdentifyResponse, error) {
 	if id := n.id.Load(); id != nil {
-		return *id, nil
+		return id, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*ConnectTimeout)
 	defer cancel()
@@ -56,15 +56,19 @@ func (n *Node) Identify(ctx context.Context) (string, error) {
 }
 
 // Ask is Identify for whoever answers now.
-func (n *Node) Ask(ctx context.Context) (string, error) {
-	reply, err := proto.NewIngressClient(n.Conn).Identify(ctx, &proto.IdentifyRequest{})
-	if err != nil && status.Code(err) != codes.Unimplemented {
-		return "", err
+func (n *Node) Ask(ctx context.Context) (*proto.IdentifyResponse, error) {
+	id, err := proto.NewIngressClient(n.Conn).Identify(ctx, &proto.IdentifyRequest{})
+	if status.Code(err) == codes.Unimplemented {
+		id = &proto.IdentifyResponse{}
+	} else if err != nil {
+		return nil, err
 	}
-	id := reply.GetNode()
-	n.id.Store(&id)
+	n.id.Store(id)
 	return id, nil
 }
+
+// Forget has the next Identify ask.
+func (n *Node) Forget() { n.id.Store(nil) }
 
 func (n *Node) avoided() bool {
 	until := n.avoidUntil.Load()
@@ -86,6 +90,7 @@ type Set struct {
 	mu      sync.Mutex
 	current []*Node // sorted by address; replaced, never changed
 	retired []*Node // no longer listed, but still in a call
+	told    []*Node // at the addresses that Learn was given
 	err     error   // why current is empty
 	asked   time.Time
 	failure bool          // a call has failed since asked
@@ -191,9 +196,36 @@ func (s *Set) Connect(name, address string) (*Node, error) {
 	return &Node{Name: name, Address: address, Conn: conn}, err
 }
 
+// Learn notes where a cluster says that its logs are, in place of what it said before.
+func (s *Set) Learn(logs []*proto.LogOwner) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.told = slices.DeleteFunc(s.told, func(n *Node) bool {
+		gone := n.Calls.Load() == 0 && !slices.ContainsFunc(logs, func(l *proto.LogOwner) bool { return l.Address == n.Address })
+		if gone {
+			n.Conn.Close()
+		}
+		return gone
+	})
+	for _, l := range logs {
+		if at := func(n *Node) bool { return n.Address == l.Address }; !s.closed && !slices.ContainsFunc(s.told, at) && !slices.ContainsFunc(s.current, at) {
+			if n, err := s.Connect(l.Address, l.Address); err == nil { // one that is not well formed is no use
+				s.told = append(s.told, n)
+			}
+		}
+	}
+}
+
+// Learned returns the nodes that only Learn has named. They may be out of this machine's reach.
+func (s *Set) Learned() []*Node {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.told)
+}
+
 // Fail notes that n did not carry out a call. It may have moved, or another may have its address.
 func (s *Set) Fail(n *Node) {
-	n.id.Store(nil)
+	n.Forget()
 	n.avoidUntil.Store(new(time.Now().Add(s.AvoidFor)))
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -220,11 +252,27 @@ func (s *Set) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var errs []error
-	for _, n := range slices.Concat(s.current, s.retired) {
+	for _, n := range slices.Concat(s.current, s.retired, s.told) {
 		errs = append(errs, n.Conn.Close())
 	}
-	s.current, s.retired, s.closed = nil, nil, true
+	s.current, s.retired, s.told, s.closed = nil, nil, nil, true
 	return errors.Join(errs...)
+}
+
+// Same reports whether two lists have the same addresses.
+func Same(a, b []*Node) bool {
+	return slices.EqualFunc(a, b, func(a, b *Node) bool { return a == b || a.Address == b.Address })
+}
+
+// Idlest is Order with no key, but for the nodes with fewer calls coming first. So one that has frozen soon gets no more.
+func Idlest(all []*Node) []*Node {
+	all = Order(all, nil)
+	calls := make(map[*Node]int32, len(all))
+	for _, n := range all {
+		calls[n] = n.Calls.Load()
+	}
+	slices.SortStableFunc(all, func(a, b *Node) int { return cmp.Compare(calls[a], calls[b]) })
+	return From(all, 0)
 }
 
 // Order returns the nodes in the order in which to try them: at random or, for a key, its

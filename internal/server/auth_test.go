@@ -121,7 +121,7 @@ func TestEveryGRPCMethodRefusesStrangersAndOtherScopes(t *testing.T) {
 		{"grpc.reflection.v1.ServerReflection", "ServerReflectionInfo", anyToken},
 		{"grpc.reflection.v1alpha.ServerReflection", "ServerReflectionInfo", anyToken},
 		{"talaria.Ingress", "Identify", anyToken},
-		{"talaria.Ingress", "Ingest IngestWithTable", writers},
+		{"talaria.Ingress", "Ingest IngestWithTable Settle AwaitState", writers},
 		{"talaria.Query", "Describe DescribeTable GetNodes GetSplits GetRows", readers},
 		{"opentelemetry.proto.collector.logs.v1.LogsService", "Export", writers},
 		{"hotfoot.Loads", "Load", writers},

@@ -38,6 +38,7 @@ func (s *Server) openIngest(context.Context) error {
 	s.http.Handle(load.Route, auth.Write, loads.ServeHTTP)
 
 	service := &ingress.Service{Pipeline: s.pipeline, MaxBytes: int64(s.cfg.Writers.GRPC.MaxRecvMsgSize), Allow: allow, LoadURL: loads.LoadURL}
+	service.Failover = s.openClaims()
 	service.Register(s.grpc.Register(auth.Write))
 	s.grpc.Require(auth.Any, proto.Ingress_Identify_FullMethodName) // the client asks before a call of any kind
 	s.http.Handle(ingress.Route, auth.Write, service.ServeHTTP)

@@ -82,7 +82,15 @@ func (s *Server) thriftTLS() *tls.Config {
 }
 
 func (s *Server) openSubscriptions(context.Context) error {
-	s.subscribe = subscribe.New(subscribe.Options{Store: s.store, Clustered: s.cfg.Clustered(), Stopping: s.stopping, Allow: s.ports.Tokens.For(auth.Read)})
+	s.subscribe = subscribe.New(subscribe.Options{
+		Store: s.store, Clustered: s.cfg.Clustered(), Stopping: s.stopping, Allow: s.ports.Tokens.For(auth.Read),
+		Hosted: func(log string) *subscribe.Service {
+			if hosted := s.hosted(log); hosted != nil {
+				return hosted.subscribe
+			}
+			return nil
+		},
+	})
 	proto.RegisterTopicsServer(s.grpc.Register(auth.Read), s.subscribe)
 	s.subscribe.Register(s.http)
 	return nil

@@ -17,7 +17,7 @@ func (s *Service) Subscribe(req *proto.SubscribeRequest, stream grpc.ServerStrea
 	}
 	defer sub.Close()
 	if sub.cursor != "" {
-		if err := s.place(sub.table, sub.cursor, sub.next, func(int64) bool { return req.ResetCursor }); err != nil {
+		if err := sub.service.place(sub.table, sub.cursor, sub.next, func(int64) bool { return req.ResetCursor }); err != nil {
 			return err
 		}
 	}
@@ -27,7 +27,7 @@ func (s *Service) Subscribe(req *proto.SubscribeRequest, stream grpc.ServerStrea
 			return nil
 		}
 		if err == nil {
-			err = stream.Send(s.message(rows))
+			err = stream.Send(sub.service.message(rows))
 		}
 		if err != nil {
 			return err

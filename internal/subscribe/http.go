@@ -54,7 +54,7 @@ func (s *Service) serveSubscription(w http.ResponseWriter, r *http.Request) {
 			_, _ = w.Write(append(json.AppendString([]byte(`{"error":`), status.Convert(err).Message()), "}\n"...)) // the reader may have gone
 			return
 		case first:
-			out = fmt.Appendf(json.AppendString([]byte(`{"node":`), s.opts.Store.ID()), `,"cluster":%t,"next":%d}`+"\n", s.opts.Clustered, rows.Next)
+			out = fmt.Appendf(json.AppendString([]byte(`{"node":`), sub.service.opts.Store.ID()), `,"cluster":%t,"next":%d}`+"\n", s.opts.Clustered, rows.Next)
 		case rows.Batch.Rows == 0:
 			out = fmt.Appendf(out[:0], `{"next":%d}`+"\n", rows.Next)
 		default:

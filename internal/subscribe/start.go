@@ -22,6 +22,7 @@ const searchRows = 1 << 20
 // Open starts a subscription, which lasts until ctx ends and which the caller must Close.
 // It changes nothing: a cursor that does not exist is not made.
 func (s *Service) Open(ctx context.Context, req *proto.SubscribeRequest) (*Subscription, error) {
+	s = s.of(req.Node)
 	t, err := s.table(ctx, req.Table, req.Node)
 	if err != nil {
 		return nil, err

@@ -6,6 +6,7 @@
 package subscribe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,9 +39,11 @@ type Options struct {
 	Clustered bool
 	Allow     func(ctx context.Context, table string) error // whether the caller may read
 	Stopping  <-chan struct{}                               // closing it ends every subscription
+	// Hosted returns the service of another log that this node owns, or nil. It may be nil.
+	Hosted func(log string) *Service
 }
 
-// Service is a node's subscriptions. Its errors are gRPC statuses.
+// Service is a log's subscriptions. Its errors are gRPC statuses.
 type Service struct {
 	proto.UnimplementedTopicsServer
 	opts Options
@@ -57,6 +60,14 @@ func New(opts Options) *Service {
 
 // Subscriptions returns how many are open.
 func (s *Service) Subscriptions() int64 { return s.open.Load() }
+
+// of returns the service of the log that a request names, if that is here, or else s.
+func (s *Service) of(log string) *Service {
+	if s.opts.Hosted == nil {
+		return s
+	}
+	return cmp.Or(s.opts.Hosted(log), s)
+}
 
 // table checks what every request names.
 func (s *Service) table(ctx context.Context, name, node string) (*storage.Table, error) {
@@ -113,6 +124,7 @@ func (s *Service) place(t *storage.Table, stored string, position int64, move fu
 
 // Acknowledge durably moves a cursor forward, or makes it.
 func (s *Service) Acknowledge(ctx context.Context, req *proto.AcknowledgeRequest) (*proto.AcknowledgeResponse, error) {
+	s = s.of(req.Node)
 	t, err := s.table(ctx, req.Table, req.Node)
 	if err != nil {
 		return nil, err

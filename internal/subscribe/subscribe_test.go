@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -37,6 +38,7 @@ type fixture struct {
 	store    *storage.Store
 	events   *storage.Table
 	stopping chan struct{}
+	failover *ingress.Failover
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -71,7 +73,7 @@ func (f *fixture) serve(address string) (*grpc.Server, string) {
 	require.NoError(f.t, err)
 	server := grpc.NewServer()
 	proto.RegisterTopicsServer(server, f.Service)
-	(&ingress.Service{Pipeline: &ingress.Pipeline{Store: f.store}}).Register(server)
+	(&ingress.Service{Pipeline: &ingress.Pipeline{Store: f.store}, Failover: f.failover}).Register(server)
 	go func() { _ = server.Serve(l) }()
 	f.t.Cleanup(server.Stop)
 	return server, l.Addr().String()
@@ -257,6 +259,40 @@ func TestAClusterSubscriptionStaysOnOneNodeThroughDroppedConnections(t *testing.
 	}
 	require.Equal(t, span(0, 15), got)
 	require.Empty(t, other.events.Cursors())
+}
+
+func TestASubscriptionFollowsItsLogToAnOwnerThatTheClientWasNotGiven(t *testing.T) {
+	lost, heir := newFixture(t), newFixture(t)
+	var adopted atomic.Pointer[Service]
+	heir.opts.Hosted = func(log string) *Service {
+		if log == lost.store.ID() {
+			return adopted.Load()
+		}
+		return nil
+	}
+	heir.add(3)
+	_, heirs := heir.serve("127.0.0.1:0")
+	lost.opts.Clustered, lost.failover = true, &ingress.Failover{Name: "c", Owners: func() []*proto.LogOwner {
+		return []*proto.LogOwner{{Log: heir.store.ID(), Address: heirs}}
+	}}
+	server, address := lost.serve("127.0.0.1:0")
+	lost.add(5)
+	var positions []int64
+	for rows, err := range lost.dial(address).Subscribe(t.Context(), client.Subscription{Table: "events", From: client.Oldest(), Cursor: "c", Node: client.AnyNode}) {
+		require.NoError(t, err)
+		require.Equal(t, lost.store.ID(), rows.Node)
+		if positions = append(positions, rows.Positions...); len(rows.Positions) > 0 && len(positions) == 5 {
+			server.Stop()
+			lost.add(5)
+			time.AfterFunc(100*time.Millisecond, func() { adopted.Store(lost.Service) })
+		}
+		if require.NoError(t, rows.Ack(t.Context())); len(positions) >= 10 {
+			break
+		}
+	}
+	require.Equal(t, []int64{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, positions)
+	require.EqualValues(t, 10, lost.events.Cursor(CursorPrefix+"c").Position())
+	require.Nil(t, heir.events.Cursor(CursorPrefix+"c"))
 }
 
 func TestTheClientsTimeoutCountsFromTheDropAndNotFromTheLastRow(t *testing.T) {

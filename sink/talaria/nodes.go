@@ -12,6 +12,7 @@ import (
 
 	"github.com/hotfootdb/hotfoot/config"
 	"github.com/hotfootdb/hotfoot/internal/nodes"
+	"github.com/hotfootdb/hotfoot/proto"
 )
 
 // avoidFor is long beside a request's timeout, so that a silent node does not slow every chunk.
@@ -37,18 +38,18 @@ func newNodes(c config.TalariaSink) (*nodes.Set, error) {
 	return nodes.New(c.Endpoint, nodes.Options{Dial: options, AvoidFor: avoidFor})
 }
 
-// find returns the node with that id or, given none, the next node that answers.
-func (r *Receiver) find(ctx context.Context, wanted string) (_ *nodes.Node, id string, err error) {
+// find returns a node that knows a target's keys or, given none, the next node that answers.
+func (r *Receiver) find(ctx context.Context, wanted *target) (_ *nodes.Node, id *proto.IdentifyResponse, err error) {
 	all, err := r.nodes.List(ctx)
 	if err != nil {
-		return nil, "", err
+		return nil, nil, err
 	}
 	r.turn = (r.turn + 1) % len(all)
 	var errs []error
 	for _, n := range nodes.From(all, r.turn) {
 		ctx, cancel := context.WithTimeout(ctx, r.config.Timeout)
 		id, err := n.Ask(ctx)
-		if cancel(); err == nil && (wanted == "" || id == wanted) {
+		if cancel(); err == nil && (wanted == nil || wanted.knownTo(id)) {
 			return n, id, nil
 		} else if err == nil {
 			err = errors.New("another node answers there")
@@ -57,5 +58,5 @@ func (r *Receiver) find(ctx context.Context, wanted string) (_ *nodes.Node, id s
 		r.nodes.Reconnect(n)
 		errs = append(errs, fmt.Errorf("%s: %w", n.Address, err))
 	}
-	return nil, "", errors.Join(errs...)
+	return nil, nil, errors.Join(errs...)
 }

@@ -3,6 +3,7 @@
 // A Hotfoot node stores a request once however often it gets its idempotency key, but knows
 // nothing of other nodes' keys. So a chunk's node is on disk before the chunk is sent, and a retry
 // goes to no other. Package client does the same within one process; this outlasts a crash.
+// Nodes that share a bucket do know each other's keys, so there the retry goes to any of them.
 // Talaria has neither identities nor keys, and stores a repeat again.
 package talaria
 
@@ -53,10 +54,16 @@ type Receiver struct {
 type target struct {
 	Endpoint string `json:"endpoint,omitempty"`
 	Address  string `json:"address,omitempty"`
-	Node     string `json:"node,omitempty"`   // empty for Talaria
-	Repeat   bool   `json:"repeat,omitempty"` // an earlier attempt may have been stored
-	Sender   string `json:"sender,omitempty"` // empty in an older state, whose requests were keyed by their chunk
-	First    int64  `json:"first,omitempty"`  // the number of the chunk's first request
+	Node     string `json:"node,omitempty"`    // empty for Talaria
+	Cluster  string `json:"cluster,omitempty"` // empty unless the node has a bucket
+	Repeat   bool   `json:"repeat,omitempty"`  // an earlier attempt may have been stored
+	Sender   string `json:"sender,omitempty"`  // empty in an older state, whose requests were keyed by their chunk
+	First    int64  `json:"first,omitempty"`   // the number of the chunk's first request
+}
+
+// knownTo reports whether a node knows the keys that were sent to t.
+func (t target) knownTo(id *proto.IdentifyResponse) bool {
+	return id.Node == t.Node || t.Cluster != "" && id.Cluster == t.Cluster
 }
 
 func (t target) encode() []byte {
@@ -85,27 +92,27 @@ func (r *Receiver) Prepare(ctx context.Context, state []byte) ([]byte, error) {
 	if !inDoubt || r.waiting.IsZero() {
 		r.waiting = time.Now()
 	}
-	wanted := ""
+	var wanted *target
 	if inDoubt && time.Since(r.waiting) < patience {
-		wanted = last.Node
+		wanted = &last
 	}
 	chosen, node, err := r.find(ctx, wanted)
 	switch {
-	case err != nil && wanted != "":
+	case err != nil && wanted != nil:
 		return nil, fmt.Errorf("waiting for the node that was at %s, which may have stored the chunk: %w", last.Address, err)
 	case err != nil:
 		return nil, err
-	case inDoubt && node != last.Node:
+	case inDoubt && !last.knownTo(node):
 		r.log.Warn("a chunk goes to another node, though the first may have stored it", "first", last.Address, "now", chosen.Address)
 		r.waiting = time.Now()
 	}
 	r.chosen = chosen
-	if inDoubt && node == last.Node {
-		last.Address, last.Repeat = chosen.Address, true
+	if inDoubt && last.knownTo(node) {
+		last.Address, last.Node, last.Repeat = chosen.Address, node.Node, true
 		return last.encode(), nil
 	}
 	r.number += numbersPerChunk
-	return target{Endpoint: r.config.Endpoint, Address: chosen.Address, Node: node, Sender: r.sender, First: r.number}.encode(), nil
+	return target{Endpoint: r.config.Endpoint, Address: chosen.Address, Node: node.Node, Cluster: node.Cluster, Sender: r.sender, First: r.number}.encode(), nil
 }
 
 // Send sends the chunk to the prepared node.

@@ -23,6 +23,7 @@ import (
 	"github.com/hotfootdb/hotfoot/column"
 	"github.com/hotfootdb/hotfoot/config"
 	"github.com/hotfootdb/hotfoot/ingress"
+	"github.com/hotfootdb/hotfoot/ingress/claim/claimtest"
 	"github.com/hotfootdb/hotfoot/proto"
 	"github.com/hotfootdb/hotfoot/sink"
 	"github.com/hotfootdb/hotfoot/storage"
@@ -103,6 +104,32 @@ func TestFaultsAndCrashesStoreEveryRowOnceAcrossNodes(t *testing.T) {
 		require.NotEmpty(t, a.rows(t))
 		require.NotEmpty(t, b.rows(t))
 	}
+}
+
+func TestWithABucketAChunkInDoubtGoesToAnyNodeAndIsStoredOnce(t *testing.T) {
+	var faults feed.Faults
+	var cluster claimtest.Cluster
+	var nodes []*hotfoot
+	for range 2 {
+		store := storagetest.Open(t, storage.TableConfig{Name: "in"})
+		server := grpc.NewServer(append(ingress.ServerOptions(store.ID()), faults.On("Ingest"))...)
+		failover := &ingress.Failover{Name: "c", Owners: func() []*proto.LogOwner { return nil }}
+		(&ingress.Service{Pipeline: &ingress.Pipeline{Store: store, Claims: cluster.Join(store).Claims}, Failover: failover}).Register(server)
+		nodes = append(nodes, &hotfoot{Server: server, address: feed.Serve(t, server, anyPort), store: store})
+	}
+	f, _ := send(t, to("cluster"), nodes...)
+	rows := f.Storm(1, &faults)
+	before := len(nodes[0].rows(t))
+	f.Add(column.Row{"n": int64(-1)})
+	faults.Next(feed.LostReply)
+	require.Error(t, f.Try())
+	if len(nodes[0].rows(t)) > before {
+		nodes[0].Stop()
+	} else {
+		nodes[1].Stop()
+	}
+	require.NoError(t, f.Try())
+	require.ElementsMatch(t, append(rows, column.Row{"n": int64(-1)}), slices.Concat(nodes[0].rows(t), nodes[1].rows(t)))
 }
 
 func TestARefusedChunkGoesToAnotherNode(t *testing.T) {

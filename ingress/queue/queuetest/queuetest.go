@@ -15,6 +15,7 @@ import (
 
 	"github.com/hotfootdb/hotfoot/column"
 	"github.com/hotfootdb/hotfoot/ingress"
+	"github.com/hotfootdb/hotfoot/ingress/claim/claimtest"
 	"github.com/hotfootdb/hotfoot/ingress/queue"
 	"github.com/hotfootdb/hotfoot/ingress/rejected"
 	"github.com/hotfootdb/hotfoot/storage"
@@ -48,6 +49,14 @@ func NewNode(t *testing.T) *Node {
 	}}
 	n.Monitor = queue.NewMonitor("source", nil, n.Gate, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	return n
+}
+
+// NewCluster returns two empty nodes that claim their input, as those with a bucket do.
+func NewCluster(t *testing.T) (first, second *Node) {
+	var c claimtest.Cluster
+	first, second = NewNode(t), NewNode(t)
+	first.Claims, second.Claims = c.Join(first.Store).Claims, c.Join(second.Store).Claims
+	return first, second
 }
 
 // Run runs a source until stop is called or the test ends.

@@ -103,6 +103,7 @@ func (w *writer) commit(ctx context.Context, b *column.Batch) error {
 	if w.groups++; w.key != "" {
 		digest := xxh3.HashSeed(column.AppendBatch(nil, b), xxh3.HashString(w.table))
 		r.Marks = []storage.Mark{{Key: fmt.Sprintf("flight:%d:%s", w.groups, w.key), To: 1, Digest: digest, Keep: ingress.KeepKeys}}
+		r.Shared = true
 	}
 	result, err := w.opts.Pipeline.Write(ctx, r)
 	w.result.Add(result)
