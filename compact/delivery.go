@@ -5,6 +5,8 @@
 // every retry, also after a crash, sends the same bytes under the same names, and the sink can
 // tell it from new rows. The cursor moves when the last part has arrived. Encoding again would
 // be simpler, but sealing, a new column or a script would change the bytes.
+//
+// An Iceberg table needs neither, since it records how far each log has come: see lake.go.
 package compact
 
 import (
@@ -22,6 +24,7 @@ import (
 
 	"github.com/hotfootdb/hotfoot/column"
 	"github.com/hotfootdb/hotfoot/sink"
+	"github.com/hotfootdb/hotfoot/sink/iceberg"
 	"github.com/hotfootdb/hotfoot/storage"
 	"github.com/hotfootdb/hotfoot/storage/vfs"
 )
@@ -48,13 +51,16 @@ type NameFunc func(context.Context, *column.Batch) ([]string, error)
 type Sink struct {
 	Name     string        // of its cursor
 	Store    sink.Store    // either this,
-	Receiver sink.Receiver // or this
+	Receiver sink.Receiver // or this,
+	Lake     *iceberg.Lake // or this
 	Interval time.Duration // between rounds; zero makes a stream
 	// OnRound, if set, is told of each attempt that had rows to deliver and was not interrupted.
 	OnRound  func(took time.Duration, err error)
 	Filter   Filter   // optional
 	Encoder  string   // for a Store
 	NameFunc NameFunc // optional, for a Store
+	// PeerLakes, if set, returns by node the tables that other nodes use for this Lake. With an error, it cannot tell whether any has one.
+	PeerLakes func(context.Context) (map[string]iceberg.Identity, error)
 }
 
 // Delivery keeps one sink up to date with one table. Its methods are safe for concurrent use.
@@ -76,6 +82,11 @@ type Delivery struct {
 	unsaved   bool // the plan is staged, and saving it has yet to succeed
 	roundRows int64
 	tally     tally
+	lake      iceberg.Progress // passes from each plan to the next
+	joined    bool             // the lake and the cursor agree
+	refused   bool             // the last attempt found another lake
+	compared  bool             // the lake has been found to have no position past firstEnd
+	firstEnd  int64            // the end of the table when the delivery was opened
 
 	// Limits, which tests lower.
 	roundBytes, rejectedBytes int64
@@ -103,21 +114,26 @@ func Open(store *storage.Store, table string, s Sink, log *slog.Logger) (*Delive
 		retries: backoff.ExponentialBackOff{InitialInterval: firstRetry, Multiplier: 2, RandomizationFactor: 0.1},
 	}
 	d.layout.Store(new(layout))
-	d.cursor = d.table.Cursor(s.Name)
+	d.cursor, d.firstEnd = d.table.Cursor(s.Name), d.table.Snapshot().To
+	if s.Lake != nil {
+		d.sink.Receiver = lakeReplay{d}
+	}
 	return d, d.load()
 }
 
 // Run delivers until ctx ends or the store closes. It begins with a round that was left unfinished.
 func (d *Delivery) Run(ctx context.Context) {
+	var beside sync.WaitGroup
+	ctx, cancel := context.WithCancel(ctx)
+	defer beside.Wait()
+	defer cancel()
 	if d.sink.Store != nil {
-		var preview sync.WaitGroup
-		ctx, cancel := context.WithCancel(ctx)
-		defer preview.Wait()
-		defer cancel()
-		preview.Go(func() { d.previewLayout(ctx) })
+		beside.Go(func() { d.previewLayout(ctx) })
+	} else if d.sink.Lake != nil {
+		beside.Go(func() { d.keepLake(ctx) })
 	}
 	pause, failing := d.sink.Interval, false
-	if d.Unfinished() {
+	if d.Unfinished() || d.sink.Lake != nil {
 		pause = 0
 	}
 	for {
@@ -139,7 +155,7 @@ func (d *Delivery) Run(ctx context.Context) {
 			pause = d.nextRetry()
 		case d.sink.Interval > 0:
 			pause = d.sink.Interval - max(d.clock.Now().Sub(began), 0)
-		case d.sink.Store != nil:
+		case d.sink.Store != nil || d.sink.Lake != nil:
 			pause = fileStreamPause
 		default:
 			pause = rowStreamPause
@@ -165,7 +181,7 @@ func (d *Delivery) Unfinished() bool {
 func (d *Delivery) awaitRows(ctx context.Context) error {
 	waiting, release := d.interruptible(ctx)
 	defer release()
-	if d.Unfinished() {
+	if d.Unfinished() || iceberg.ReadProgress(d.cursor.State()).SkippedFrom != nil {
 		return nil
 	}
 	if err := d.table.Wait(waiting, d.cursor.Position()); !errors.Is(err, context.Canceled) {
@@ -207,6 +223,14 @@ func (d *Delivery) deliver(ctx context.Context, to int64) error {
 	}
 	if err := d.settle(); err != nil {
 		return err
+	}
+	if d.sink.Lake != nil {
+		if len(d.plan.Parts) > 0 {
+			if err := d.send(ctx, false); err != nil {
+				return err
+			}
+		}
+		return d.commitRows(ctx, to)
 	}
 	for d.position < to || len(d.plan.Parts) > 0 {
 		fresh := len(d.plan.Parts) == 0

@@ -29,12 +29,18 @@ func (d *Delivery) Skip(ctx context.Context, to int64) error {
 		if len(d.plan.Parts) > 0 {
 			least = d.plan.To // some of the round may have arrived, and would arrive again
 		}
+		if d.sink.Lake != nil {
+			return d.skipInLake(to, least, d.table.Snapshot().To)
+		}
 		return d.move(to, least, d.table.Snapshot().To)
 	})
 }
 
 // Rewind delivers the rows from a position again. A round in progress is forgotten.
 func (d *Delivery) Rewind(ctx context.Context, to int64) error {
+	if d.sink.Lake != nil {
+		return fmt.Errorf("%w: an Iceberg table takes each position once, and history depends on that; to fill another table, add a sink", ErrBadMove)
+	}
 	return d.interrupt(ctx, func() error {
 		if len(d.plan.Parts) > 0 && d.plan.To == d.position {
 			return fmt.Errorf("%w: replayed rows are waiting, and would be lost; skip gives them up", ErrBadMove)

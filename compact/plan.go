@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/hotfootdb/hotfoot/sink/iceberg"
 	"github.com/hotfootdb/hotfoot/storage"
 )
 
@@ -20,6 +21,8 @@ type plan struct {
 	Pending *pending `json:"pending,omitempty"`
 	// State belongs to a sink.Preparer, and passes from each plan to the next.
 	State []byte `json:"state,omitempty"`
+	// Lake is set by write, under the name by which iceberg.ReadProgress finds it.
+	Lake iceberg.Progress `json:"lake,omitzero"`
 }
 
 // part is a file for a store, or a chunk for a receiver.
@@ -58,11 +61,12 @@ func (d *Delivery) load() error {
 		return err
 	}
 	d.adopt(d.cursor.Position(), p)
+	d.lake, d.joined = p.Lake, false
 	if err := d.settle(); err != nil {
 		return err
 	}
-	if p = d.plan; len(p.Parts) > 0 && (p.Parts[0].Name != "") != (d.sink.Store != nil) {
-		return d.save(plan{To: d.position}) // the cursor has passed from a store to a receiver, or back, which gets the whole round
+	if p = d.plan; len(p.Parts) > 0 && ((p.Parts[0].Name != "") != (d.sink.Store != nil) || d.sink.Lake != nil && p.To > d.position) {
+		return d.save(plan{To: d.position}) // the cursor has passed to another kind of sink, which gets the whole round
 	}
 	// The round's last rows were set aside as damaged. New rows will take their positions, and are not part of it.
 	if end := d.table.Snapshot().To; p.To > end {
@@ -86,6 +90,7 @@ func (d *Delivery) save(p plan) (err error) {
 }
 
 func (d *Delivery) write(position int64, p plan) error {
+	p.Lake = d.lake
 	state, err := json.Marshal(p)
 	if err == nil {
 		err = d.cursor.Save(position, state)

@@ -23,14 +23,18 @@ const (
 
 // rejections are rows on their way to the table rejected.
 type rejections struct {
-	entries []rejected.Entry
-	bytes   int64
+	entries   []rejected.Entry
+	bytes     int64
+	positions []int64 // of the entries, if they came with them
 }
 
 func entryBytes(e *rejected.Entry) int64 { return int64(len(e.Data) + len(e.Reason)) }
 
 // reject adds a row of b to r.
 func (d *Delivery) reject(r *rejections, b *column.Batch, bad column.BadRow) {
+	if positions := b.Column(column.PositionName); positions != nil {
+		r.positions, b = append(r.positions, positions.Ints[bad.Row]), b.Without(column.PositionName)
+	}
 	e := rejected.Entry{
 		Time: d.clock.Now(), Source: "sink", Table: d.table.Name(), Sink: d.sink.Name,
 		Reason: bad.Reason, Format: rejected.Row, Data: rejected.RowData(b, bad.Row),

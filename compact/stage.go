@@ -29,14 +29,18 @@ type stager interface {
 	close()
 }
 
-// stage encodes the next rows before a position into a synced outbox, and returns the plan for it and the
-// rows on which the filter failed. A round that does not fit in memory, or on the disk, is tried again at half the size.
+// stage encodes the next rows before a position into a synced outbox, and returns the plan for it and the rows on which the filter failed.
 func (d *Delivery) stage(ctx context.Context, to int64) (plan, *rejections, error) {
+	return d.nextRound(ctx, to, func(fill fillFunc) (plan, error) { return d.stageWith(ctx, nil, fill) })
+}
+
+// nextRound offers with the next rows before a position. A round that does not fit in memory, or on the disk, is tried again at half the size.
+func (d *Delivery) nextRound(ctx context.Context, to int64, with func(fillFunc) (plan, error)) (plan, *rejections, error) {
 	for {
 		rows, failed, layout := min(to-d.position, d.roundRows), new(rejections), d.table.Layout()
-		p, err := d.stageWith(ctx, nil, func(s stager, schema column.Schema) (int64, error) {
+		p, err := with(func(s stager, schema column.Schema) (int64, error) {
 			// A file takes its rows as segments have them, sorted by their keys, which is cheaper and compresses better.
-			return d.encode(ctx, s, storage.Scan{From: d.position, To: d.position + rows, Columns: schema, Layout: layout, Ordered: d.sink.Store == nil}, failed)
+			return d.encode(ctx, s, storage.Scan{From: d.position, To: d.position + rows, Columns: schema, Layout: layout, Ordered: d.sink.Store == nil && d.sink.Lake == nil}, failed)
 		})
 		if errors.Is(err, storage.ErrAltered) { // its values may now be in other columns
 			continue
@@ -106,6 +110,10 @@ func (d *Delivery) fillOutbox(ctx context.Context, out *outbox, columns layout, 
 func (d *Delivery) encode(ctx context.Context, s stager, scan storage.Scan, failed *rejections) (int64, error) {
 	scanner := d.table.Scan(scan)
 	defer scanner.Close()
+	var rejected []int64
+	if d.sink.Lake != nil {
+		rejected = decodeLakeState(d.plan.State).Rejected
+	}
 	for {
 		b, err := scanner.Next()
 		if errors.Is(err, io.EOF) {
@@ -118,6 +126,7 @@ func (d *Delivery) encode(ctx context.Context, s stager, scan storage.Scan, fail
 		if rest := scanner.Rest(0); s.full(d.roundBytes) && rest.Row == 0 {
 			return rest.From, nil
 		}
+		b = withoutRejected(b, rejected)
 		undecided, err := d.feed(ctx, s, b)
 		for _, bad := range undecided {
 			if failed.bytes > maxRoundRejectedBytes {

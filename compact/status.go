@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hotfootdb/hotfoot/ingress/rejected"
+	"github.com/hotfootdb/hotfoot/sink/iceberg"
 	"github.com/hotfootdb/hotfoot/storage"
 )
 
@@ -35,14 +36,15 @@ func Describe(table string, c storage.CursorInfo, now time.Time) Cursor {
 // Status is how a delivery is doing. Its counts start at zero with the process.
 type Status struct {
 	Cursor
-	Rows         int64     `json:"rows"`
-	Files        int64     `json:"files"` // or chunks
-	Bytes        int64     `json:"bytes"`
-	Errors       int64     `json:"errors"`
-	Rejected     int64     `json:"rejected,omitempty"`   // rows that went to the table rejected instead
-	Warnings     []string  `json:"warnings,omitempty"`   // about the files' columns
-	LastError    string    `json:"last_error,omitempty"` // empty unless the last attempt failed, or this one hangs
-	FailingSince time.Time `json:"failing_since,omitzero"`
+	Rows         int64           `json:"rows"`
+	Files        int64           `json:"files"` // or chunks
+	Bytes        int64           `json:"bytes"`
+	Errors       int64           `json:"errors"`
+	Rejected     int64           `json:"rejected,omitempty"`   // rows that went to the table rejected instead
+	Warnings     []string        `json:"warnings,omitempty"`   // about the files' columns, and a lake
+	LastError    string          `json:"last_error,omitempty"` // empty unless the last attempt failed, or this one hangs
+	FailingSince time.Time       `json:"failing_since,omitzero"`
+	Lake         *iceberg.Health `json:"lake,omitempty"` // of an Iceberg sink that has read its table
 }
 
 // Status never waits for the sink.
@@ -54,6 +56,11 @@ func (d *Delivery) Status() Status {
 	}
 	d.mu.Unlock()
 	s.Warnings = d.layout.Load().warnings()
+	if d.sink.Lake != nil {
+		if v := d.sink.Lake.Last(); v != nil {
+			s.Lake, s.Warnings = new(v.Health()), v.Warnings()
+		}
+	}
 	for _, c := range d.table.Cursors() {
 		if c.Name == d.sink.Name {
 			s.Cursor = Describe(d.table.Name(), c, d.clock.Now())

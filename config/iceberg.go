@@ -73,8 +73,18 @@ func (s *IcebergSink) Partitions(sortBy string) (all []Partition) {
 	return all
 }
 
+const defaultNamespace = "data"
+
 func (s *IcebergSink) check(at place) string {
-	if fallback(&s.Namespace, "data"); !column.IsSQLName(s.Namespace) {
+	where := s.checkKeys(at)
+	if s.Namespace != defaultNamespace {
+		where = path.Join(where, s.Namespace)
+	}
+	return where
+}
+
+func (s *IcebergSink) checkKeys(at place) string {
+	if fallback(&s.Namespace, defaultNamespace); !column.IsSQLName(s.Namespace) {
 		at.key("namespace").fail("must match [a-z][a-z0-9_]*")
 	}
 	if s.PartitionBy == nil && at.key("partitionBy").given() {

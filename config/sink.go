@@ -1,7 +1,9 @@
 package config
 
 import (
+	"cmp"
 	"reflect"
+	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -108,7 +110,7 @@ func (t *Table) checkSinks(table place) {
 	if compact.given() && len(c.Sinks) == 0 {
 		compact.unused("it names no sink")
 	}
-	paths := map[string]string{}
+	paths, lakes := map[string]string{}, map[[3]string]string{}
 	check := func(s *Sink) {
 		at := place{table.d, s.path}
 		s.check(at)
@@ -116,6 +118,14 @@ func (t *Table) checkSinks(table place) {
 			at.fail("%s is also called %q; give one of them a `name`", other, s.Name)
 		}
 		paths[s.Name] = s.path
+		if s.Iceberg != nil { // two would share the table's positions, or its name in the catalog that Hotfoot serves
+			c := cmp.Or(s.Iceberg.Catalog, &IcebergCatalog{})
+			key := [...]string{strings.TrimSuffix(c.URL, "/"), c.Warehouse, s.Iceberg.Namespace}
+			if other, ok := lakes[key]; ok {
+				at.fail("%s also makes the Iceberg table %s.%s; give one of them another `namespace`", other, s.Iceberg.Namespace, t.Name)
+			}
+			lakes[key] = s.path
+		}
 	}
 	for i := range c.Sinks {
 		fallback(&c.Sinks[i].Encoder, c.Encoder)

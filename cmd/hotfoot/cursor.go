@@ -8,6 +8,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/hotfootdb/hotfoot/internal/admin"
@@ -30,7 +31,7 @@ func cursorCommand(t *target) *cobra.Command {
 			Example: "  hotfoot cursor skip eventlog s3:lake\n  hotfoot cursor skip eventlog s3:lake --to 5000",
 		}),
 		moveCursorCommand(t, "start from the oldest row held", &cobra.Command{
-			Use: "rewind TABLE NAME", Short: "Deliver rows to a sink again",
+			Use: "rewind TABLE NAME", Short: "Deliver rows again, to any sink but an Iceberg table",
 			Example: "  hotfoot cursor rewind eventlog s3:lake --to 5000\n  hotfoot cursor rewind eventlog s3:lake --all",
 		}),
 	)
@@ -71,6 +72,14 @@ func printCursors(out io.Writer, list []admin.CursorStatus) error {
 	}
 	err := w.Flush()
 	for _, c := range list {
+		if l := c.Lake; l != nil && c.Node == "" {
+			upkeep := "no upkeep yet"
+			if !l.LastUpkeep.IsZero() {
+				upkeep = "last upkeep " + humanize.Time(l.LastUpkeep)
+			}
+			fmt.Fprintf(out, "%s, sink %s: %s has %d rows in %d files of %s, and %d snapshots; %s\n",
+				c.Table, harmless(c.Name), harmless(l.Name), l.Rows, l.Files, byteSize(l.Bytes), l.Snapshots, upkeep)
+		}
 		if c.Rejected > 0 {
 			c.Warnings = append(c.Warnings, fmt.Sprintf("rows sent to the table rejected: %d; see `hotfoot rejected list`", c.Rejected))
 		}

@@ -12,7 +12,9 @@ func ddlCommand(t *target) *cobra.Command {
 	var sink, catalog, schema string
 	cmd := &cobra.Command{
 		Use:   "ddl TABLE",
-		Short: "Print the Trino statements that make a Hive table of a sink's files",
+		Short: "Print what a query engine needs to read a sink's files",
+		Long: `For an Iceberg sink, print the settings with which Trino, Spark and pyiceberg read its table.
+For a file sink, print the Trino statements that make a Hive table of its files.`,
 		Example: `  hotfoot table ddl eventlog
   hotfoot table ddl eventlog --sink s3:lake/eventlog --schema raw`,
 		Args: cobra.ExactArgs(1),
@@ -27,7 +29,7 @@ func ddlCommand(t *target) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&sink, "sink", "", "the sink's `name`, if the table has several that write files")
-	cmd.Flags().StringVar(&catalog, "catalog", "hive", "the Hive catalog's `name`")
-	cmd.Flags().StringVar(&schema, "schema", "default", "the schema's `name`")
+	cmd.Flags().StringVar(&catalog, "catalog", "", "the engine's `name` for the catalog (default hive, or lake for an Iceberg sink)")
+	cmd.Flags().StringVar(&schema, "schema", "default", "the Hive schema's `name`")
 	return cmd
 }

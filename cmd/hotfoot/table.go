@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 
 	"github.com/spf13/cobra"
 
@@ -13,10 +14,10 @@ import (
 const whereChangesApply = `
 
 It acts on every node, and all must be up. If no server is running, it acts on the data directory
-that the config names, and on no other. Files already in the lake stay as they are.`
+that the config names, and on no other. Rows already in the lake stay there, and in the table's history.`
 
 func tableCommand(t *target) *cobra.Command {
-	return group("table", "Describe, empty or drop a table", ddlCommand(t),
+	return group("table", "Describe, empty or drop a table, or fold its lake's columns", ddlCommand(t), foldCommand(t),
 		emptyTableCommand(t, admin.TruncateTable, "every row", &cobra.Command{
 			Use: "truncate TABLE", Short: "Delete a table's rows and keep its columns",
 			Long:    "Delete a table's rows and keep its columns." + whereChangesApply,
@@ -28,6 +29,23 @@ func tableCommand(t *target) *cobra.Command {
 			Example: "  hotfoot table drop old_clicks",
 		}),
 	)
+}
+
+func foldCommand(t *target) *cobra.Command {
+	return &cobra.Command{
+		Use: "fold TABLE", Short: "Make one column of each that has widened from integers to floats in an Iceberg table",
+		Long: `Make one column of each that has widened from integers to floats in a table's Iceberg sinks. Upkeep does this by itself
+under 10 GiB. It rewrites the files that have the integers. If it is interrupted, it goes on from there when it is run again.`,
+		Example: "  hotfoot table fold eventlog", Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var answer admin.TableChanged
+			err := t.call(cmd.Context(), http.MethodPost, "/v1/tables/"+url.PathEscape(args[0])+"/fold", nil, &answer)
+			for _, message := range answer.Messages {
+				fmt.Fprintln(cmd.OutOrStdout(), harmless(message))
+			}
+			return err
+		},
+	}
 }
 
 func emptyTableCommand(t *target, action, lost string, cmd *cobra.Command) *cobra.Command {

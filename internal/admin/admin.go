@@ -19,6 +19,7 @@ import (
 	"github.com/hotfootdb/hotfoot/internal/cluster"
 	"github.com/hotfootdb/hotfoot/internal/state"
 	"github.com/hotfootdb/hotfoot/internal/transport"
+	"github.com/hotfootdb/hotfoot/sink/iceberg"
 	"github.com/hotfootdb/hotfoot/storage"
 )
 
@@ -47,6 +48,8 @@ type Admin struct {
 	// moving is read-locked while an operator has a delivery change its cursor, which its successor would not see.
 	moving sync.RWMutex
 
+	lakeIdentity cluster.Operation[lakeOf, iceberg.Identity]
+
 	rejectsMu sync.Mutex
 	rejects   *queue.Rejects // nil until the store has the table
 }
@@ -68,6 +71,7 @@ func (a *Admin) Register(web *transport.HTTP) error {
 	web.Handle("GET /v1/tables/{table}/ddl", auth.Read, a.serveDDL)
 	web.Handle("POST /v1/tables/{action}", auth.Admin, a.changeTables())
 	web.HandleNodeWide("POST /v1/reload", auth.Admin, a.reloadNodes())
+	a.registerLakes(web)
 	return a.registerRejected(web)
 }
 

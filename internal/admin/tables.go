@@ -16,6 +16,7 @@ import (
 	"github.com/hotfootdb/hotfoot/internal/auth"
 	"github.com/hotfootdb/hotfoot/internal/cluster"
 	"github.com/hotfootdb/hotfoot/internal/transport"
+	"github.com/hotfootdb/hotfoot/sink/iceberg"
 	"github.com/hotfootdb/hotfoot/storage"
 )
 
@@ -163,11 +164,17 @@ func (c TableChange) Apply(store *storage.Store, action string) (string, error) 
 	if err := c.check(store, action); err != nil {
 		return "", err
 	}
+	lake := ""
+	for _, cursor := range table.Cursors() {
+		if iceberg.ReadProgress(table.Cursor(cursor.Name).State()).UUID != "" {
+			lake = "; those in its Iceberg table stay there, and in its history"
+		}
+	}
 	switch rows := table.Stats().Rows; action {
 	case TruncateTable:
-		return fmt.Sprintf("deleted the %d rows of table %s", rows, c.Table), table.Truncate(c.Force)
+		return fmt.Sprintf("deleted the %d rows of table %s%s", rows, c.Table, lake), table.Truncate(c.Force)
 	case DropTable:
-		return fmt.Sprintf("dropped table %s and its %d rows", c.Table, rows), table.Drop(c.Force)
+		return fmt.Sprintf("dropped table %s and its %d rows%s", c.Table, rows, lake), table.Drop(c.Force)
 	case DropColumn:
 		return fmt.Sprintf("dropped column %q of table %s", c.Column, c.Table), table.DropColumn(c.Column, c.Force)
 	}

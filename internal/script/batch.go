@@ -70,7 +70,7 @@ var aboutNil = regexp.MustCompile(`\bnil\b|__(len|unm) undefined$|for statement 
 // A row on which the script fails is never among them. If it failed on a null, the row is simply left out, as in SQL.
 // Otherwise it is in undecided, in order, for the caller to set aside. An error means that no row was decided.
 func (s *Script) Filter(ctx context.Context, b *column.Batch) (kept *column.Batch, undecided []column.BadRow, err error) {
-	rows, undecided, err := s.Select(ctx, b)
+	rows, undecided, err := s.Select(ctx, b.Without(column.PositionName)) // which an Iceberg sink reads too
 	switch {
 	case err != nil:
 		return nil, nil, err

@@ -77,6 +77,17 @@ func TestHTTPRoutesAdmitOnlyTheirScopeAndTables(t *testing.T) {
 		{"GET /v1/nodes", "", "read admin admin-a"},
 		{"GET /v1/cursors", "", "read admin admin-a"},
 		{"GET /v1/tables/b/ddl", "", "read admin"},
+		{"POST /v1/tables/b/fold", "", "admin"},
+		{"GET /iceberg/v1/config", "", "read admin admin-a"},
+		{"GET /iceberg/v1/namespaces", "", "read admin admin-a"},
+		{"GET /iceberg/v1/namespaces/data", "", "read admin admin-a"},
+		{"GET /iceberg/v1/namespaces/data/tables", "", "read admin admin-a"},
+		{"GET /iceberg/v1/namespaces/data/tables/b", "", "read admin admin-a"},
+		{"POST /iceberg/v1/namespaces/data/tables/b/metrics", "", "read admin admin-a"},
+		{"GET /iceberg/v1/namespaces/data/views", "", "read admin admin-a"},
+		{"GET /iceberg/v1/other", "", "read admin admin-a"},
+		{"POST /iceberg/v1/namespaces", "{}", "read admin admin-a"},
+		{"DELETE /iceberg/v1/namespaces/data", "", "read admin admin-a"},
 		{"GET /metrics", "", "read admin"},
 		{"GET /debug/pprof/", "", "admin"},
 		{"GET /debug/pprof/heap", "", "admin"},
@@ -92,7 +103,7 @@ func TestHTTPRoutesAdmitOnlyTheirScopeAndTables(t *testing.T) {
 		var admitted []string
 		for _, token := range []string{"read", "write", "admin", "admin-a"} {
 			if answer := o.ask(token, c.route, c.body); !strings.HasPrefix(answer, "403") {
-				require.Regexp(t, "^(200|202|204|400|404|415) ", answer, c.route)
+				require.Regexp(t, "^(200|202|204|400|404|406|415) ", answer, c.route)
 				admitted = append(admitted, token)
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/hotfootdb/hotfoot/compact"
 	"github.com/hotfootdb/hotfoot/config"
 	"github.com/hotfootdb/hotfoot/config/scripts"
+	"github.com/hotfootdb/hotfoot/sink/iceberg"
 	"github.com/hotfootdb/hotfoot/sink/open"
 )
 
@@ -22,6 +23,7 @@ type sinkSettings struct {
 	sink     config.Sink
 	interval time.Duration
 	nameFunc config.Script
+	keys     [3]string // for an Iceberg sink, the table's hashBy, sortBy and timezone
 }
 
 func (c *change) makeSinks(ctx context.Context) error {
@@ -34,7 +36,10 @@ func (c *change) makeSinks(ctx context.Context) error {
 			if i < len(table.Compact.Sinks) {
 				settings.interval = table.Compact.Interval
 			}
-			if err := c.add(settings, func(p *part) error { return c.makeSink(ctx, p, settings, c.next.scripts) }); err != nil {
+			if sink.Iceberg != nil {
+				settings.keys = [...]string{table.HashBy, table.SortBy, table.Timezone}
+			}
+			if err := c.add(settings, func(p *part) error { return c.makeSink(ctx, p, table, settings, c.next.scripts) }); err != nil {
 				return settings.explain(err)
 			}
 		}
@@ -47,7 +52,7 @@ func (c sinkSettings) explain(err error) error {
 }
 
 // makeSink makes a part a table's delivery to a sink.
-func (s *Server) makeSink(ctx context.Context, p *part, c sinkSettings, lua *scripts.Set) (err error) {
+func (s *Server) makeSink(ctx context.Context, p *part, table *config.Table, c sinkSettings, lua *scripts.Set) (err error) {
 	to := compact.Sink{Name: c.sink.Name, Encoder: c.sink.Encoder, Interval: c.interval, OnRound: s.telemetry.Round}
 	if filter := lua.Filter(c.table, to.Name); filter != nil {
 		to.Filter = filter.Filter
@@ -56,7 +61,13 @@ func (s *Server) makeSink(ctx context.Context, p *part, c sinkSettings, lua *scr
 		to.NameFunc = nameFunc.Names
 	}
 	var opened io.Closer
-	if c.sink.WritesFiles() {
+	if c.sink.Iceberg != nil {
+		to.Lake, err = iceberg.Open(table, c.sink, s.store.Clock().Now)
+		to.PeerLakes = func(ctx context.Context) (map[string]iceberg.Identity, error) {
+			return s.admin.PeerLakes(ctx, c.table, to.Name)
+		}
+		opened = to.Lake
+	} else if c.sink.WritesFiles() {
 		to.Store, err = open.Store(c.sink)
 		opened = to.Store
 	} else {

@@ -79,6 +79,12 @@ var (
 	sinkBytes      = counter("sink_bytes_total", "Bytes delivered.", "table", "sink")
 	sinkRejected   = counter("sink_rejected_rows_total", "Rows that went to the table rejected instead.", "table", "sink")
 	sinkErrors     = counter("sink_errors_total", "Failed attempts.", "table", "sink")
+	lakeFiles      = gauge("lake_files", "Data files in an Iceberg sink's table, from all nodes.", "table", "sink")
+	lakeBytes      = gauge("lake_bytes", "The size of those files.", "table", "sink")
+	lakeSnapshots  = gauge("lake_snapshots", "Snapshots that the table keeps.", "table", "sink")
+	lakeGapRows    = gauge("lake_gap_rows", "Rows that were given up, and that the table lacks.", "table", "sink")
+	lakeUpkeep     = gauge("lake_upkeep_timestamp_seconds", "When any node last finished the table's upkeep with no error.", "table", "sink")
+	lakeFailing    = gauge("lake_upkeep_failing", "1 if the table's last upkeep failed.", "table", "sink")
 
 	stateLagRows    = gauge("state_lag_rows", "Events on this node that a state table does not yet reflect.", "table")
 	stateLagSeconds = gauge("state_lag_seconds", "About how long the first of those events has waited.", "table")

@@ -121,6 +121,14 @@ func (p Parts) sinks(add sample) {
 		add(sinkBytes, float64(s.Bytes), s.Table, s.Name)
 		add(sinkRejected, float64(s.Rejected), s.Table, s.Name)
 		add(sinkErrors, float64(s.Errors), s.Table, s.Name)
+		if lake := s.Lake; lake != nil {
+			add(lakeFiles, float64(lake.Files), s.Table, s.Name)
+			add(lakeBytes, float64(lake.Bytes), s.Table, s.Name)
+			add(lakeSnapshots, float64(lake.Snapshots), s.Table, s.Name)
+			add(lakeGapRows, float64(lake.GapRows()), s.Table, s.Name)
+			add(lakeUpkeep, float64(max(lake.LastUpkeep.Unix(), 0)), s.Table, s.Name)
+			add(lakeFailing, oneIf(lake.UpkeepError != ""), s.Table, s.Name)
+		}
 	}
 }
 

@@ -47,7 +47,7 @@ type pointer struct {
 const (
 	metadataSuffix = ".metadata.json"
 	// keptMetadata is how many earlier metadata files a table's log lists.
-	keptMetadata = 10
+	keptMetadata = "10"
 )
 
 func (p *pointer) uri() string { return p.location + "/metadata/version-hint.text" }
@@ -76,6 +76,7 @@ func (p *pointer) load(ctx context.Context, known metadata) (metadata, error) {
 }
 
 func (p *pointer) create(ctx context.Context, schema *ice.Schema, properties ice.Properties) error {
+	properties[table.MetadataPreviousVersionsMaxKey] = keptMetadata
 	first, err := table.NewMetadata(schema, ice.UnpartitionedSpec, table.UnsortedSortOrder, p.location, properties)
 	if err == nil {
 		_, err = p.publish(ctx, nil, first)
@@ -84,11 +85,31 @@ func (p *pointer) create(ctx context.Context, schema *ice.Schema, properties ice
 }
 
 func (p *pointer) commit(ctx context.Context, base metadata, updates []table.Update) (metadata, error) {
-	next, err := table.UpdateTableMetadata(base.Metadata, updates, base.uri)
+	next, err := table.UpdateTableMetadata(base.Metadata, append(updates, table.NewRemoveSchemasUpdate(unusedSchemas(base))), base.uri)
 	if err != nil {
 		return metadata{}, err
 	}
 	return p.publish(ctx, hint(base.uri), next)
+}
+
+// unusedSchemas returns those that no snapshot has. With them, the metadata of a table that gains columns one at a time would grow with their square.
+func unusedSchemas(meta table.Metadata) (ids []int) {
+	schemas := meta.Schemas()
+	if len(schemas) == 1 {
+		return nil
+	}
+	used := map[int]bool{meta.CurrentSchema().ID: true}
+	for _, s := range meta.Snapshots() {
+		if s.SchemaID != nil {
+			used[*s.SchemaID] = true
+		}
+	}
+	for _, schema := range schemas {
+		if !used[schema.ID] {
+			ids = append(ids, schema.ID)
+		}
+	}
+	return ids
 }
 
 func (p *pointer) publish(ctx context.Context, old []byte, next table.Metadata) (metadata, error) {

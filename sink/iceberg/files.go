@@ -74,7 +74,7 @@ type manifestRef = ice.ManifestFile
 func liveFiles(m manifestRef) int { return int(m.AddedDataFiles() + m.ExistingDataFiles()) }
 
 // Files returns the data files for which keep, if it is not nil, is true, in an order that is the same for each call.
-// keep is also asked about groups of files, as a File that has only Rows and Stats, and a group that it refuses is not read.
+// keep is also asked about groups of files, as a File that has Rows and Stats and no Path, and a group that it refuses is not read.
 // It is called by one goroutine at a time. What has once been read is cached.
 func (v *Version) Files(ctx context.Context, keep func(*File) bool) (files []*File, _ error) {
 	list, err := v.lake.readList(ctx, v.list)
@@ -180,7 +180,8 @@ func (l *Lake) readManifest(ctx context.Context, m manifestRef) ([]*File, error)
 	files := make([]*File, len(entries))
 	for i, e := range entries {
 		d := e.DataFile()
-		partition := d.Partition()
+		partition := map[int]any{}
+		maps.Copy(partition, d.Partition())
 		files[i] = &File{
 			Path: d.FilePath(), Size: d.FileSizeBytes(), Rows: d.Count(), Parquet: d.FileFormat() == ice.ParquetFile,
 			Equality: d.ContentType() == ice.EntryContentEqDeletes, stats: readStats(d, types),
@@ -191,6 +192,32 @@ func (l *Lake) readManifest(ctx context.Context, m manifestRef) ([]*File, error)
 	l.manifests.Add(m.FilePath(), files)
 	l.summaries.Add(m.FilePath(), summarize(files))
 	return files, nil
+}
+
+// entryStats is the inverse of readStats, for a file that Hotfoot has written.
+func entryStats(b *ice.DataFileBuilder, rows int64, stats map[int]column.Stats, nulls map[int]int64) {
+	values, nans, low, high := map[int]int64{}, map[int]int64{}, map[int][]byte{}, map[int][]byte{}
+	for id, s := range stats {
+		if values[id] = rows; !s.Bounded || !s.Values {
+			continue
+		}
+		if low[id], high[id] = writeBound(s.Type, s.Min), writeBound(s.Type, s.Max); s.Type == column.Float64 {
+			nans[id] = 0 // or it would have no bounds
+		}
+	}
+	b.ValueCounts(values).NullValueCounts(nulls).NaNValueCounts(nans).LowerBoundValues(low).UpperBoundValues(high)
+}
+
+func writeBound(t column.Type, x column.Scalar) []byte {
+	switch t {
+	case column.String:
+		return append([]byte{}, x.Bytes...)
+	case column.Bool:
+		return []byte{byte(x.Int)}
+	case column.Float64:
+		return binary.LittleEndian.AppendUint64(nil, math.Float64bits(x.Float))
+	}
+	return binary.LittleEndian.AppendUint64(nil, uint64(x.Int))
 }
 
 func readStats(d ice.DataFile, types map[int]column.Type) (all []fieldStats) {

@@ -14,7 +14,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -45,8 +44,7 @@ type Lake struct {
 	last   atomic.Pointer[Version] // as last read or committed
 	turn   *semaphore.Weighted     // held during a commit, so that those of one process do not conflict
 	wake   chan struct{}           // for upkeep
-	mu     sync.Mutex
-	upkept lease // as last seen
+	upkept atomic.Pointer[lease]   // as last seen
 }
 
 // Open returns the lake of one of a table's Iceberg sinks. It makes no request.
@@ -72,6 +70,9 @@ func Open(table *config.Table, sink config.Sink, now func() time.Time) (_ *Lake,
 
 // Name returns the table's name in its catalog, such as data.eventlog.
 func (l *Lake) Name() string { return l.Namespace + "." + l.table.Name }
+
+// Table returns the name of the table that feeds the lake.
+func (l *Lake) Table() string { return l.table.Name }
 
 // Close releases the connections.
 func (l *Lake) Close() error { return l.store.client.Close() }

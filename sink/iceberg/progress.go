@@ -5,8 +5,10 @@ import "encoding/json"
 // Progress is what a sink's cursor remembers of its lake. It is not needed to deliver each row once. It tells a lake
 // that is behind the cursor because rows were given up from one that has been lost, replaced or restored.
 type Progress struct {
-	Identity       // of the table; zero until the sink has first seen it
-	Reached  int64 `json:"reached"` // the lake's position for the log is at least this, if there is an Identity
+	Identity           // of the table; zero until the sink has first seen it
+	SkippedFrom *int64 `json:"skipped_from,omitempty"` // where rows were given up that the lake has yet to be told of
+	Accepted    bool   `json:"accepted,omitempty"`     // an operator has said to go on with whatever the lake now is
+	Reached     int64  `json:"reached"`                // the lake's position for the log is at least this, if there is an Identity
 }
 
 // ReadProgress returns the Progress in the state of an Iceberg sink's cursor.

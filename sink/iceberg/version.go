@@ -3,8 +3,8 @@ package iceberg
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strconv"
@@ -31,6 +31,8 @@ const (
 	columnKey   = "hotfoot.column."   // and a field's id: a source
 	createdKey  = "hotfoot.created"   // in Unix microseconds
 	sweepsKey   = "hotfoot.sweeps"    // see sweep
+	sweptKey    = "hotfoot.swept"     // when the last one began, in Unix microseconds
+	rollbackKey = "hotfoot.rollback"  // when an operator accepted a rollback, in RFC 3339
 	// commitKey is the sequence number of Hotfoot's last commit. Each one's summary has it too, by which a rollback shows.
 	commitKey = "hotfoot.commit"
 )
@@ -52,6 +54,7 @@ type Version struct {
 	list     string // the URI of the manifest list
 	schema   *ice.Schema
 	settings ice.Properties
+	folded   []Field // which older files have
 }
 
 // Identity tells a table from another of its name.
@@ -85,6 +88,7 @@ type source struct {
 	Name    string `json:"name"`
 	JSON    bool   `json:"json,omitempty"`
 	Inexact bool   `json:"inexact,omitempty"`
+	Folded  bool   `json:"folded,omitempty"` // into a column of floats, and dropped
 }
 
 var iceTypes = [...]ice.Type{
@@ -103,6 +107,7 @@ func (l *Lake) newVersion(meta metadata) (*Version, error) {
 	}
 	v := &Version{lake: l, meta: meta, settings: meta.Properties(), Positions: map[string]int64{}, Skipped: map[string][]Span{}}
 	v.Identity = Identity{meta.TableUUID().String(), v.number(createdKey)}
+	sources := map[int]source{}
 	for key, text := range v.settings {
 		var err error
 		if log, ok := strings.CutPrefix(key, positionKey); ok {
@@ -111,18 +116,22 @@ func (l *Lake) newVersion(meta metadata) (*Version, error) {
 			var spans []Span
 			err = json.Unmarshal([]byte(text), &spans)
 			v.Skipped[log] = spans
+		} else if text, ok := strings.CutPrefix(key, columnKey); ok {
+			var from source
+			id, _ := strconv.Atoi(text)
+			err = json.Unmarshal([]byte(v.settings[key]), &from)
+			sources[id] = from
 		}
 		if err != nil {
 			return nil, fmt.Errorf("property %s: %w", key, err)
 		}
 	}
-	if err := v.useSchema(meta.CurrentSchema()); err != nil {
-		return nil, err
-	}
+	v.schema = meta.CurrentSchema()
+	v.readFields(sources)
 	s := meta.CurrentSnapshot()
 	if s != nil {
 		v.Snapshot, v.list, v.Rows = s.SnapshotID, s.ManifestList, summarized(s, "total-records")
-		v.Ref = fmt.Sprintf("%d %d %s", s.SnapshotID, v.schema.ID, path.Base(s.ManifestList))
+		v.Ref = fmt.Sprintf("%d %d %s", s.SnapshotID, s.SequenceNumber, path.Base(s.ManifestList))
 	}
 	v.RolledBack = v.rolledBack(s)
 	return v, nil
@@ -162,22 +171,20 @@ func (v *Version) number(key string) int64 {
 	return n
 }
 
-func (v *Version) useSchema(schema *ice.Schema) error {
-	v.schema, v.Fields = schema, nil
-	for _, f := range schema.Fields() {
-		var from source
-		if text, ok := v.settings[columnKey+strconv.Itoa(f.ID)]; ok {
-			if err := json.Unmarshal([]byte(text), &from); err != nil {
-				return fmt.Errorf("property %s%d: %w", columnKey, f.ID, err)
-			}
-		}
+func (v *Version) readFields(sources map[int]source) {
+	for _, f := range v.schema.Fields() {
+		from := sources[f.ID]
 		field := Field{ID: f.ID, Name: f.Name, Source: from.Name, Type: typeOf(f.Type), Inexact: from.Inexact}
 		if from.JSON && field.Type == column.String {
 			field.Type = column.JSON
 		}
 		v.Fields = append(v.Fields, field)
 	}
-	return nil
+	for _, id := range slices.Sorted(maps.Keys(sources)) {
+		if from := sources[id]; from.Folded {
+			v.folded = append(v.folded, Field{ID: id, Name: from.Name, Source: from.Name, Type: column.Int64})
+		}
+	}
 }
 
 // Own returns the column LogName, PositionName or TimeName. Its ID is zero if the table lacks it.
@@ -194,16 +201,15 @@ func (v *Version) find(is func(Field) bool) Field {
 	return Field{}
 }
 
-// At returns the fields and files of the Version that had a Ref, and none of its other facts.
-// It works for sweepEvery after that version was replaced, even if its snapshot has expired.
+// At returns the files of the Version that had a Ref, fields that take in all of their values, and none of its
+// other facts. It works for sweepEvery after that version was replaced, even if its snapshot has expired.
 func (l *Lake) At(ctx context.Context, ref string) (v *Version, err error) {
-	var snapshot int64
-	var schemaID int
+	var snapshot, sequence int64
 	var list string
-	if _, err := fmt.Sscanf(ref, "%d %d %s", &snapshot, &schemaID, &list); err != nil || strings.ContainsAny(list, `/\`) {
+	if _, err := fmt.Sscanf(ref, "%d %d %s", &snapshot, &sequence, &list); err != nil || strings.ContainsAny(list, `/\`) {
 		return nil, fmt.Errorf("%.100q names no version of %s", ref, l.Name())
 	}
-	if v = l.last.Load(); v == nil || v.Ref != ref && (v.schema.ID != schemaID || v.meta.SnapshotByID(snapshot) == nil) {
+	if v = l.last.Load(); v == nil || v.meta.LastSequenceNumber() < sequence {
 		if v, err = l.Current(ctx); err != nil {
 			return nil, err
 		}
@@ -211,23 +217,17 @@ func (l *Lake) At(ctx context.Context, ref string) (v *Version, err error) {
 	if v.Ref == ref {
 		return v, nil
 	}
-	old := &Version{
-		Identity: v.Identity, Ref: ref, Snapshot: snapshot, Fields: v.Fields,
-		lake: l, meta: v.meta, list: v.folder("metadata") + "/" + list, schema: v.schema, settings: v.settings,
-	}
-	if s := v.meta.SnapshotByID(snapshot); s != nil {
-		old.list = s.ManifestList
-	}
-	if schemaID == v.schema.ID {
-		return old, nil
-	}
-	for _, schema := range v.meta.Schemas() {
-		if schema.ID == schemaID {
-			return old, old.useSchema(schema)
+	old := &Version{Identity: v.Identity, Ref: ref, Snapshot: snapshot, Fields: slices.Concat(v.folded, v.Fields), lake: l, meta: v.meta}
+	if old.list = v.folder("metadata") + "/" + list; !isOwn(list) {
+		if s := v.meta.SnapshotByID(snapshot); s != nil {
+			old.list = s.ManifestList
 		}
 	}
-	return nil, errors.New("that version of " + l.Name() + " has expired")
+	return old, nil
 }
+
+// Metadata returns the URI of the version's metadata file, and a value whose JSON is that file's.
+func (v *Version) Metadata() (uri string, content any) { return v.meta.uri, v.meta.Metadata }
 
 // folder returns the URI of one of the table's folders.
 func (v *Version) folder(name string) string {
