@@ -33,7 +33,7 @@ type request struct {
 type model struct {
 	requests []*request
 	rows     map[int64]string // by id, as text, in which a widened 1 is still 1
-	chains   map[string]int64 // what the handler must have computed for each user
+	erased   map[int64]bool   // the ids that are deleted; true if that was before any round had the row
 	wentBack bool             // the clock has, which may keep rows longer
 }
 
@@ -47,7 +47,7 @@ func (m *model) newRequest(rng *rand.Rand, user string) *request {
 			"size": []any{int32(7), int64(1 << 18), 0.5, nil}[rng.IntN(40)/13%4], fmt.Sprint("c", rng.IntN(1+len(m.rows)/10)): rng.IntN(2) == 0,
 		}
 		maps.DeleteFunc(row, func(_ string, x any) bool { return x == nil })
-		r.rows, m.rows[id], m.chains[user] = append(r.rows, row), fmt.Sprint(row), (m.chains[user]*31+id)%1000003
+		r.rows, m.rows[id] = append(r.rows, row), fmt.Sprint(row)
 	}
 	m.requests = append(m.requests, r)
 	return r
@@ -71,7 +71,9 @@ func (m *model) checkQuery(t require.TestingT, rows []column.Row, event string, 
 	for _, r := range m.requests {
 		var matching, found int
 		for _, row := range r.rows {
-			if event == "" || row["event"] == event {
+			if m.isErased(row) {
+				require.False(t, seen[row["id"].(int64)], "row %d was deleted and is back", row["id"])
+			} else if event == "" || row["event"] == event {
 				matching++
 			}
 			if seen[row["id"].(int64)] {
@@ -112,29 +114,33 @@ func (m *model) checkLake(t require.TestingT, l *lake, complete bool) {
 			delete(row, "size__as_float64")
 		}
 	}
-	if seen := m.count(t, "the lake", rows); complete {
-		require.Len(t, seen, len(m.rows), "the lake lacks rows")
+	seen := m.count(t, "the lake", rows)
+	for id, inTime := range m.erased {
+		require.False(t, inTime && seen[id], "row %d was delivered after it was deleted", id)
+	}
+	if complete {
+		m.followed(t, "the lake", seen)
 	}
 }
 
 func (m *model) checkState(t require.TestingT, n *node) {
+	echoes, had := n.store.Table("echoes"), map[int64]bool{}
+	rows, err := storagetest.Read(echoes, storage.Scan{To: echoes.Snapshot().To, Columns: echoes.Schema()})
+	require.NoError(t, err)
+	for _, row := range rows {
+		id := row["id"].(int64)
+		require.True(t, m.rows[id] != "" && !had[id], "event %d was emitted twice, or never sent", id)
+		had[id] = true
+	}
 	users, err := n.state.Table("users")
 	require.NoError(t, err)
-	for user, want := range m.chains {
+	for user, want := range m.followed(t, "state", had) {
 		text, err := users.Get(context.Background(), user)
 		require.NoError(t, err)
 		var document struct{ Chain int64 }
 		require.NoError(t, json.Unmarshal(text, &document))
 		require.Equal(t, want, document.Chain, "the state of %s", user)
 	}
-	echoes := n.store.Table("echoes")
-	rows, err := storagetest.Read(echoes, storage.Scan{To: echoes.Snapshot().To, Columns: echoes.Schema()})
-	require.NoError(t, err)
-	var ids []int64
-	for _, row := range rows {
-		ids = append(ids, row["id"].(int64))
-	}
-	require.Equal(t, slices.Sorted(maps.Keys(m.rows)), slices.Sorted(slices.Values(ids)), "the emitted events")
 }
 
 // expected reports whether an error is one that the faults can cause.

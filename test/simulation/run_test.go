@@ -36,6 +36,8 @@ type run struct {
 	clock *storage.ManualClock
 	world *world
 	node  *node
+
+	undrained bool // the last delivery failed, and may have staged rows that it could not save
 }
 
 func randomFault(rng *rand.Rand) faults {
@@ -46,12 +48,12 @@ func randomFault(rng *rand.Rand) faults {
 }
 
 func (r *run) simulate(seed uint64) {
-	r.model = model{rows: map[int64]string{}, chains: map[string]int64{}}
+	r.model = model{rows: map[int64]string{}, erased: map[int64]bool{}}
 	r.rng, r.clock = rand.New(rand.NewPCG(seed, 1)), storage.NewManualClock(time.Date(2031, 3, 4, 5, 6, 7, 0, time.UTC))
 	r.world = newWorld(vfs.NewMem(), &lake{files: map[string]lakeFile{}}, seed, r.skipSync)
 	defer r.stop()
 	r.restart()
-	steps := []func(){r.ingest, r.ingest, r.ingest, r.ingest, r.query, r.query, r.seal, r.merge, r.deliver, r.deliver, r.moveClock, r.disturb, r.disturb}
+	steps := []func(){r.ingest, r.ingest, r.ingest, r.ingest, r.query, r.query, r.seal, r.merge, r.deliver, r.deliver, r.moveClock, r.erase, r.disturb, r.disturb}
 	for range r.steps {
 		if steps[r.rng.IntN(len(steps))](); r.world.dead() || r.node.store.Err() != nil {
 			r.restart()
@@ -215,7 +217,9 @@ func (r *run) deliver() {
 	if r.cursorEarly && r.rng.IntN(4) == 0 {
 		r.allow(r.node.events.Cursor("lake").Save(r.node.events.Snapshot().To, nil))
 	}
-	r.allow(r.node.delivery.Drain(context.Background()))
+	err := r.node.delivery.Drain(context.Background())
+	r.allow(err)
+	r.undrained = err != nil
 	r.checkLake(r.t, r.world.lake, false)
 }
 
