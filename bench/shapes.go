@@ -30,7 +30,7 @@ type shape struct {
 
 var shapes = []shape{
 	{clickstream, 1, func(b *column.Batch, _ *rand.Rand) *column.Batch { return b }},
-	{"500 sparse columns, 10 to a row", 1, sparseColumns},
+	{"500 sparse columns, 10 to a row", 1, workload.Sparse},
 	{"a million hash keys", 1, func(b *column.Batch, rng *rand.Rand) *column.Batch {
 		return replace(b, "event", func(v *column.Vector) { v.AppendString(fmt.Sprintf("app.screen.%06d", rng.IntN(1e6))) })
 	}},
@@ -54,25 +54,6 @@ func replace(b *column.Batch, name string, appendValue func(*column.Vector)) *co
 	v := b.Column(name)
 	for *v = (column.Vector{Type: v.Type}); v.Len() < b.Rows; {
 		appendValue(v)
-	}
-	return b
-}
-
-func sparseColumns(base *column.Batch, rng *rand.Rand) *column.Batch {
-	const columns, perRow = 500, 10
-	b := base.Slice(0, base.Rows)
-	b.Columns = b.Columns[:2:2] // the keys
-	for i := range columns {
-		source := &base.Columns[2+i%perRow]
-		var rows []int32
-		for row := range int32(b.Rows) {
-			if rng.IntN(columns/perRow) == 0 {
-				rows = append(rows, row)
-			}
-		}
-		c, values := column.Column{Name: fmt.Sprint(source.Name, "_", i)}, source.Take(rows)
-		values.ScatterInto(&c.Vector, rows, 0, b.Rows)
-		b.Columns = append(b.Columns, c)
 	}
 	return b
 }

@@ -3,6 +3,8 @@ package ingress
 import (
 	"context"
 	"sync"
+
+	"github.com/hotfootdb/hotfoot/internal/format"
 )
 
 // budgetBytes is how much decoded input all ways in may hold at once. Fitting and encoding it, and the
@@ -30,7 +32,8 @@ type Lease struct {
 	budget  *budget
 	limit   int
 	held    int
-	counted int // the part of held that is in budget.held
+	counted int          // the part of held that is in budget.held
+	file    *format.File // whose rows take those bytes; may be nil
 }
 
 // Lease returns an empty lease, which the caller must release. Others may be waiting for its
@@ -78,8 +81,12 @@ func (l *Lease) try(bytes int) <-chan struct{} {
 	return nil
 }
 
-// Release gives back the lease's bytes. It may then be used again.
+// Release gives back the lease's bytes, which ends the life of the rows read under it. It may then be used again.
 func (l *Lease) Release() {
+	if l.file != nil {
+		l.file.Release()
+		l.file = nil
+	}
 	b := l.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()

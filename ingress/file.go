@@ -31,7 +31,7 @@ func (s *Service) readFile(data []byte, o format.Options, lease *Lease, key stri
 	if err != nil {
 		return nil, Invalid(err)
 	}
-	if f.Format != format.JSON && b.Rows > 0 { // JSON in a request is events, each with whichever columns it has
+	if lease.file = f; f.Format != format.JSON && b.Rows > 0 { // JSON in a request is events, each with whichever columns it has
 		if err := s.Pipeline.CheckColumns(*r, b.Schema(), o.CSV.Strict); err != nil {
 			return nil, err
 		}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -27,6 +28,8 @@ type File struct {
 
 	data     io.ReaderAt
 	size     int64
+	plain    bool   // it is neither compressed nor in need of decoding
+	reader   Reader // that holds the rows that ReadAll returned
 	options  Options
 	layout   *csv.Layout
 	recorded map[string]lake.Column // by name in the file
@@ -40,12 +43,16 @@ func Open(r io.ReaderAt, size int64, o Options) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	head, err := io.ReadAll(io.LimitReader(in, headBytes))
+	head, err := readHead(in)
 	if err != nil {
 		return nil, err
 	}
+	f.plain = !compressed && o.Encoding == nil && (len(head) == 0 || head[0] < utf8.RuneSelf) // no byte-order mark starts so
 	if f.Format == 0 {
-		text, _ := io.ReadAll(f.decode(bytes.NewReader(head))) // neither step can fail
+		text := head
+		if !f.plain {
+			text, _ = io.ReadAll(f.decode(bytes.NewReader(head))) // neither step can fail
+		}
 		if f.Format, err = detect(o.Name, head, text); err != nil {
 			return nil, err
 		}
@@ -74,6 +81,14 @@ func Open(r io.ReaderAt, size int64, o Options) (*File, error) {
 		return nil, err
 	}
 	return f, nil
+}
+
+// readHead reads as much as detection looks at.
+func readHead(in io.Reader) ([]byte, error) {
+	if whole, ok := in.(*bytes.Buffer); ok {
+		return whole.Next(headBytes), nil
+	}
+	return io.ReadAll(io.LimitReader(in, headBytes))
 }
 
 func (f *File) survey() (err error) {
@@ -133,6 +148,9 @@ func (f *File) Surveyed() (schema column.Schema, rows int, ok bool) {
 // text returns the file from its start, as UTF-8.
 func (f *File) text() (io.Reader, error) {
 	in, _, err := unpack(f.data, f.size, f.options.MaxBytes)
+	if f.plain {
+		return in, err
+	}
 	return f.decode(in), err
 }
 
@@ -165,7 +183,15 @@ func (f *File) newReader() (Reader, error) {
 // Each reads the file from its start, and calls visit for each batch until that fails. It gives the file's own columns; see AddFolders.
 func (f *File) Each(visit func(*column.Batch) error) error {
 	r, err := f.newReader()
-	for err == nil {
+	if err != nil {
+		return err
+	}
+	defer release(r)
+	return f.each(r, visit)
+}
+
+func (f *File) each(r Reader, visit func(*column.Batch) error) (err error) {
+	for err == nil && !done(r) {
 		var b *column.Batch
 		if b, err = r.Next(); errors.Is(err, io.EOF) {
 			return nil
@@ -176,11 +202,34 @@ func (f *File) Each(visit func(*column.Batch) error) error {
 	return err
 }
 
+// textReader is a Reader of CSV or JSON, which is how most small requests come.
+type textReader interface {
+	Done() bool
+	Release()
+}
+
+func done(r Reader) bool {
+	text, ok := r.(textReader)
+	return ok && text.Done()
+}
+
+func release(r Reader) {
+	if text, ok := r.(textReader); ok {
+		text.Release()
+	}
+}
+
+// Release ends the life of the rows that ReadAll returned with f, so that the next request can use their memory. It is optional.
+func (f *File) Release() {
+	release(f.reader)
+	f.reader = nil
+}
+
 // maxGrowth bounds the memory that a request's rows take, as a multiple of the limit on its size.
 // Parquet and ORC compress within the file, so its size alone says little.
 const maxGrowth = 8
 
-// ReadAll returns every row of a request's payload as one batch, or an error.
+// ReadAll returns every row of a request's payload as one batch, or an error. The batch does not share data's memory.
 func ReadAll(data []byte, o Options) (*File, *column.Batch, error) {
 	const advice = "send it in parts, or with `hotfoot ingest`"
 	var buffers, decoded int // the bytes of the reader, and of the rows
@@ -195,21 +244,20 @@ func ReadAll(data []byte, o Options) (*File, *column.Batch, error) {
 	if err := hold(); err != nil {
 		return nil, nil, err
 	}
-	if isSmallJSON(data, o) {
-		var rows json.Builder
-		if _, err := rows.Add(data); err != nil {
-			return nil, nil, err
-		}
-		b := rows.Batch()
-		decoded = b.Size()
-		return &File{Format: JSON, data: bytes.NewReader(data), size: int64(len(data)), options: o}, b, hold()
+	f, err := Open(inMemory{bytes.NewReader(data), data}, int64(len(data)), o)
+	if err == nil {
+		f.reader, err = f.newReader()
 	}
-	f, err := Open(bytes.NewReader(data), int64(len(data)), o)
 	if err != nil {
 		return nil, nil, err
 	}
+	var only *column.Batch // if there is one batch, it need not be copied
 	var all column.Merger
-	err = f.Each(func(b *column.Batch) error {
+	err = f.each(f.reader, func(b *column.Batch) error {
+		if all.Rows() == 0 && done(f.reader) && b.Cells() <= column.MaxCells && int64(b.Size()) <= maxGrowth*f.options.MaxBytes {
+			only, decoded = b, b.Size()
+			return hold()
+		}
 		decoded = all.Size() + 2*b.Size()
 		if err := hold(); err != nil {
 			return err
@@ -225,13 +273,9 @@ func ReadAll(data []byte, o Options) (*File, *column.Batch, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	if only != nil {
+		return f, only, nil
+	}
+	f.Release()
 	return f, all.Batch(), nil
-}
-
-// isSmallJSON reports whether data is plain JSON that is too short to pass a limit on a batch. Such data is
-// parsed where it lies, since a stream's buffers and the merging of batches would cost more than the parsing.
-func isSmallJSON(data []byte, o Options) bool {
-	const small = 64 << 10
-	return len(data) <= small && (o.Format == JSON || o.Format == 0 && o.Name == "") && o.Encoding == nil && len(o.Lake.Columns) == 0 &&
-		bytes.HasPrefix(bytes.TrimPrefix(data, []byte("[")), []byte("{"))
 }

@@ -23,10 +23,23 @@ type unpacker struct {
 	done, limit int64
 }
 
+// inMemory is a file that the parsers of text can read where it lies.
+type inMemory struct {
+	io.ReaderAt
+	data []byte
+}
+
 // unpack returns r's content from its start, and whether that is compressed. Nothing needs closing.
 func unpack(r io.ReaderAt, size, limit int64) (_ io.Reader, compressed bool, err error) {
-	in := bufio.NewReaderSize(io.NewSectionReader(r, 0, size), int(min(size, 128<<10)))
-	magic, _ := in.Peek(4) // a failure recurs at the first read
+	var in io.Reader
+	var magic []byte
+	if whole, ok := r.(inMemory); ok {
+		in, magic = bytes.NewBuffer(whole.data), whole.data[:min(size, 4)]
+	} else {
+		buffered := bufio.NewReaderSize(io.NewSectionReader(r, 0, size), int(min(size, 128<<10)))
+		magic, _ = buffered.Peek(4) // a failure recurs at the first read
+		in = buffered
+	}
 	u := &unpacker{limit: limit}
 	switch {
 	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):

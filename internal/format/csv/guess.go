@@ -79,9 +79,11 @@ func (g *guess) readings(text []byte, candidates reading, o *Options) (fit readi
 	if fit != 0 {
 		return fit
 	}
-	if _, ok := parseNonFinite(text); ok && candidates&asNumber != 0 {
-		g.floats = asNumber
-		return candidates & asNumber
+	if candidates&asNumber != 0 {
+		if _, ok := parseNonFinite(text); ok {
+			g.floats = asNumber
+			return candidates & asNumber
+		}
 	}
 	if _, ok := parseBool(text); ok && candidates&asBool != 0 {
 		g.typed = true

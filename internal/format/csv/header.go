@@ -46,13 +46,16 @@ func (l *Layout) readHeader(s *scanner) error {
 	if told || s.in.At == len(s.in.Data) { // then # is part of the data
 		*s, comments = top, nil
 	}
+	var rows []sampleRow
 	if l.Delimiter == 0 {
-		l.Delimiter = l.findDelimiter(s)
+		l.Delimiter, rows = l.findDelimiter(s)
+	} else if !told {
+		rows = s.sample(l.Delimiter, sampleRows)
 	}
 	if s.setDelimiter(l.Delimiter); len(l.Columns) > 0 && l.HeaderLine == 0 {
 		return l.name(l.Columns)
 	}
-	if rows := s.sample(l.Delimiter); !told && len(rows) > 0 {
+	if !told && len(rows) > 0 {
 		at := findHeader(rows)
 		line := rows[at].line
 		if at > 0 {

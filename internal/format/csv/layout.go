@@ -35,6 +35,7 @@ type Layout struct {
 	quotedHeader bool
 	allQuoted    bool // so "" is the file's only way to leave a value out
 	columns      []plan
+	kept         *keptRows // for the first reader; may be nil
 }
 
 // plan is how one column is read.
@@ -116,8 +117,9 @@ func survey(open func() (io.Reader, error), o Options, known func(string) column
 	if err != nil {
 		return l, err
 	}
-	sample := s.sample(s.delimiter)
+	sample := s.sample(s.delimiter, 3)
 	l.checkUnits(sample)
+	l.kept = keepRows(r)
 	var label []byte // the last row's first field
 	for line := 0; ; l.Rows++ {
 		if err := l.nextRow(s); errors.Is(err, io.EOF) {
@@ -131,8 +133,9 @@ func survey(open func() (io.Reader, error), o Options, known func(string) column
 		if err := l.checkRow(s); err != nil {
 			return l, s.locate(err)
 		}
-		label, line = append(label[:0], s.fields[0].text...), s.line
-		for i, f := range s.fields {
+		label, line, l.kept = append(label[:0], s.fields[0].text...), s.line, l.kept.add(s)
+		for i := range s.fields {
+			f := &s.fields[i]
 			if l.allQuoted = l.allQuoted && f.quoted; len(f.text) == 0 && !f.quoted {
 				continue
 			}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math"
 	"regexp"
+	"slices"
 
 	"github.com/hotfootdb/hotfoot/column"
 	"github.com/hotfootdb/hotfoot/internal/format/internal/cell"
@@ -38,7 +39,7 @@ func parseNumber(b []byte, mark byte) (x number, ok bool) {
 			return x, false
 		}
 	}
-	x.marked = x.grouped || bytes.IndexByte(b, '.') >= 0
+	x.marked = x.grouped || slices.Contains(b, '.')
 	return x, x.Type == column.Int64 || x.Type == column.Float64 && (x.marked || !isCode(b))
 }
 
@@ -84,7 +85,8 @@ func parseNonFinite(b []byte) (float64, bool) {
 }
 
 func parseBool(b []byte) (x, ok bool) {
-	x = len(b) == 4 && bytes.EqualFold(b, []byte("true"))
+	const lower = 0x20
+	x = len(b) == 4 && b[0]|lower == 't' && b[1]|lower == 'r' && b[2]|lower == 'u' && b[3]|lower == 'e'
 	return x, x || len(b) == 5 && bytes.EqualFold(b, []byte("false"))
 }
 

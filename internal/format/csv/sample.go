@@ -20,10 +20,11 @@ type sampleRow struct {
 	cells []string // trimmed
 }
 
-// sample returns the next rows as split by a delimiter, and leaves s where it is. A line that does not parse is one cell.
-func (s scanner) sample(delimiter byte) (rows []sampleRow) {
+// sample returns up to n rows as split by a delimiter, and leaves s where it is. A line that does not parse is one cell.
+func (s scanner) sample(delimiter byte, n int) (rows []sampleRow) {
 	s.fields, s.unquoted = nil, nil // they are the caller's
-	for s.setDelimiter(delimiter); len(rows) < sampleRows; {
+	var text []byte
+	for s.setDelimiter(delimiter); len(rows) < n; {
 		row := sampleRow{line: s.lines + 1}
 		if err := s.split(); err != nil {
 			end := bytes.IndexAny(s.in.Data[s.in.At:], "\r\n")
@@ -35,8 +36,14 @@ func (s scanner) sample(delimiter byte) (rows []sampleRow) {
 		}
 		if s.isRow() {
 			s.dropPadding()
+			text, row.cells = text[:0], make([]string, len(s.fields))
 			for _, f := range s.fields {
-				row.cells = append(row.cells, string(trim(f.text)))
+				text = append(text, trim(f.text)...)
+			}
+			rest := string(text) // one allocation for all the cells
+			for i, f := range s.fields {
+				size := len(trim(f.text))
+				row.cells[i], rest = rest[:size], rest[size:]
 			}
 			rows = append(rows, row)
 		}
@@ -47,8 +54,9 @@ func (s scanner) sample(delimiter byte) (rows []sampleRow) {
 // split says how well a delimiter splits the sample.
 type split struct {
 	delimiter   byte
-	rows, width int  // the most rows that have one number of fields, and that number
-	even        bool // every row has that number, and no quote is left in the first
+	sample      []sampleRow // nil if the delimiter is not in the window
+	rows, width int         // the most rows that have one number of fields, and that number
+	even        bool        // every row has that number, and no quote is left in the first
 }
 
 func (s *scanner) try(delimiter byte) split {
@@ -56,7 +64,7 @@ func (s *scanner) try(delimiter byte) split {
 	if bytes.IndexByte(s.in.Data[s.in.At:], delimiter) < 0 {
 		return best
 	}
-	rows, widths := s.sample(delimiter), map[int]int{}
+	rows, widths := s.sample(delimiter, sampleRows), map[int]int{}
 	for _, row := range rows {
 		width := len(row.cells)
 		widths[width]++
@@ -65,13 +73,13 @@ func (s *scanner) try(delimiter byte) split {
 			best.rows, best.width = n, width
 		}
 	}
-	best.even = best.rows > 0 && best.rows == len(rows) && !strings.Contains(strings.Join(rows[0].cells, ""), `"`)
+	best.sample, best.even = rows, best.rows > 0 && best.rows == len(rows) && !strings.Contains(strings.Join(rows[0].cells, ""), `"`)
 	return best
 }
 
 // findDelimiter returns the usual delimiter that gives the most rows one and the same number of fields.
-// One that is often mere text, such as a space, is only suggested.
-func (l *Layout) findDelimiter(s *scanner) byte {
+// One that is often mere text, such as a space, is only suggested. It also returns the sample, as split by that.
+func (l *Layout) findDelimiter(s *scanner) (byte, []sampleRow) {
 	best := split{delimiter: ','}
 	for _, delimiter := range []byte("\t;,|") {
 		c := s.try(delimiter)
@@ -82,8 +90,12 @@ func (l *Layout) findDelimiter(s *scanner) byte {
 				best.delimiter, delimiter, l.Syntax.either("delimiter", string(best.delimiter), string(delimiter)))
 		}
 	}
-	if rows := s.sample(best.delimiter); best.even || len(rows) < 2 || rows[1].hasData() {
-		return best.delimiter
+	rows := best.sample
+	if rows == nil {
+		rows = s.sample(best.delimiter, sampleRows)
+	}
+	if best.even || len(rows) < 2 || rows[1].hasData() {
+		return best.delimiter, rows
 	}
 	for _, delimiter := range []byte(" :^~") {
 		if s.try(delimiter).even {
@@ -91,7 +103,7 @@ func (l *Layout) findDelimiter(s *scanner) byte {
 			break
 		}
 	}
-	return best.delimiter
+	return best.delimiter, rows
 }
 
 // findHeader returns the index of the header among rows: the first row, unless that is a title and the row after the titles
@@ -116,8 +128,11 @@ func findHeader(rows []sampleRow) int {
 	return 0
 }
 
-func (r sampleRow) filled() int {
-	return len(slices.DeleteFunc(slices.Clone(r.cells), func(text string) bool { return text == "" }))
+func (r sampleRow) filled() (n int) {
+	for _, text := range r.cells {
+		n += min(len(text), 1)
+	}
+	return n
 }
 
 func (r sampleRow) hasData() bool { return slices.ContainsFunc(r.cells, isData) }

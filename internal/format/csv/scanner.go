@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/bits"
 	"slices"
 
 	"github.com/hotfootdb/hotfoot/column"
@@ -59,6 +58,9 @@ func (s *scanner) next() error {
 	for {
 		s.line = s.lines + 1
 		err := s.split()
+		if err == nil && s.isRow() {
+			return nil
+		}
 		if errors.Is(err, errShort) {
 			if err = s.in.Fill(); err == nil {
 				continue
@@ -69,8 +71,6 @@ func (s *scanner) next() error {
 			return io.EOF
 		case err != nil:
 			return s.locate(err)
-		case s.isRow():
-			return nil
 		}
 		if names := fieldNames(string(s.raw)); names != nil && !slices.Equal(names, s.names) {
 			return s.locate(errors.New("#Fields: names other columns than it did above; split the file here"))
@@ -123,7 +123,8 @@ func (s *scanner) split() (err error) {
 		return io.EOF
 	}
 	s.fields, s.unquoted = s.fields[:0], s.unquoted[:0]
-	quotes, comment := false, s.names != nil && i < len(b) && b[i] == '#'
+	lineEnds, fields := 0, s.fields
+	comment := s.names != nil && i < len(b) && b[i] == '#'
 	for comment && i < len(b) && b[i] != '\n' && b[i] != '\r' {
 		i++
 	}
@@ -131,46 +132,38 @@ func (s *scanner) split() (err error) {
 		var f field
 		start := i
 		if i = s.skipBlanks(b, i); i < len(b) && b[i] == '"' && !s.noQuotes {
-			if f.text, i, err = s.readQuoted(b, i); err != nil {
+			s.fields = fields
+			if f.text, i, err = s.readQuoted(b, i, &lineEnds); err != nil {
 				return err
 			}
-			f.quoted, quotes = true, true
+			f.quoted = true
 		} else {
-			i = s.findEnd(b, i)
+			for ; i+8 <= len(b); i += 8 { // up to a delimiter or a control character
+				word := binary.LittleEndian.Uint64(b[i : i+8])
+				if found := cell.Equal(word, s.delimiter) | cell.Below(word, '\r'+1); found != 0 {
+					i += cell.First(found)
+					break
+				}
+			}
+			for i < len(b) && !s.ends[b[i]] {
+				i++
+			}
 			f.text = b[start:i]
 		}
-		if s.fields = append(s.fields, f); len(s.fields) > cell.MaxColumns {
+		if fields = append(fields, f); len(fields) > cell.MaxColumns {
 			return errFields
 		}
 		if i == len(b) || b[i] != s.delimiter {
 			break
 		}
 	}
+	s.fields = fields
 	if i+1 >= len(b) && !s.in.EOF {
 		return errShort
 	}
-	if s.raw = b[s.in.At:i]; quotes {
-		s.lines += countLineEnds(s.raw)
-	}
+	s.raw, s.lines = b[s.in.At:i], s.lines+lineEnds
 	s.passLineEnd(i)
 	return nil
-}
-
-// findEnd returns the offset of the next delimiter or line end, or else len(b).
-func (s *scanner) findEnd(b []byte, i int) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	for ; i+8 <= len(b); i += 8 { // eight bytes at a time, up to a delimiter or a control character
-		word := binary.LittleEndian.Uint64(b[i:])
-		other := word ^ ones*uint64(s.delimiter)
-		if hits := ((other-ones)&^other | (word-ones*('\r'+1))&^word) & highs; hits != 0 {
-			i += bits.TrailingZeros64(hits) / 8
-			break
-		}
-	}
-	for i < len(b) && !s.ends[b[i]] {
-		i++
-	}
-	return i
 }
 
 // passLineEnd moves on to the line that follows the line end at offset i.
@@ -181,13 +174,6 @@ func (s *scanner) passLineEnd(i int) {
 	s.in.At, s.lines = min(i+1, len(s.in.Data)), s.lines+1
 }
 
-func countLineEnds(b []byte) int {
-	if bytes.IndexByte(b, '\n') < 0 && bytes.IndexByte(b, '\r') < 0 {
-		return 0
-	}
-	return bytes.Count(b, []byte("\n")) + bytes.Count(b, []byte("\r")) - bytes.Count(b, []byte("\r\n"))
-}
-
 func (s *scanner) skipBlanks(b []byte, i int) int {
 	for i < len(b) && b[i] == ' ' && s.delimiter != ' ' {
 		i++
@@ -195,25 +181,36 @@ func (s *scanner) skipBlanks(b []byte, i int) int {
 	return i
 }
 
-// readQuoted reads the field whose quote opens at b[i], and returns the offset of what ends it.
-func (s *scanner) readQuoted(b []byte, i int) (text []byte, end int, err error) {
-	first := len(s.unquoted)
-	for {
-		n := bytes.IndexByte(b[i+1:], '"')
-		if n < 0 && s.in.EOF {
+// readQuoted reads the field whose quote opens at b[i], counts the line ends in it, and returns the offset of what ends it.
+func (s *scanner) readQuoted(b []byte, i int, lineEnds *int) (text []byte, end int, err error) {
+	unquoted, from := s.unquoted, i+1
+	for i++; ; i++ {
+		for ; i+8 <= len(b); i += 8 { // up to a quote or a control character
+			word := binary.LittleEndian.Uint64(b[i : i+8])
+			if found := cell.Equal(word, '"') | cell.Below(word, '\r'+1); found != 0 {
+				i += cell.First(found)
+				break
+			}
+		}
+		if i == len(b) && s.in.EOF {
 			return nil, 0, fmt.Errorf("%w: it is never closed", errQuote)
-		} else if n < 0 {
+		} else if i == len(b) {
 			return nil, 0, errShort
 		}
-		text, i = b[i+1:i+1+n], i+n+2
-		if i == len(b) || b[i] != '"' {
+		if b[i] != '"' {
+			if b[i] == '\r' || b[i] == '\n' && b[i-1] != '\r' {
+				*lineEnds++
+			}
+			continue
+		}
+		if i++; i == len(b) || b[i] != '"' {
 			break
 		}
-		s.unquoted = append(append(s.unquoted, text...), '"')
+		unquoted, from = append(unquoted, b[from:i]...), i+1
 	}
-	if len(s.unquoted) > first {
-		s.unquoted = append(s.unquoted, text...)
-		text = s.unquoted[first:]
+	if text = b[from : i-1]; len(unquoted) > len(s.unquoted) {
+		unquoted = append(unquoted, text...)
+		text, s.unquoted = unquoted[len(s.unquoted):], unquoted
 	}
 	if i = s.skipBlanks(b, i); i < len(b) && !s.ends[b[i]] {
 		return nil, 0, fmt.Errorf("%w: field %d has text after its closing quote, and a quote inside a field is written twice", errQuote, len(s.fields)+1)

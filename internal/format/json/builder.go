@@ -36,12 +36,12 @@ type Builder struct {
 	rows    int
 	size    int
 	values  int
+	held    int // the memory of the keys' vectors at the last Reset
 	vectors []*vector
-	spare   []*vector // the last batch's, for their memory
-	keys    map[string]*key
+	keys    map[string]*key      // with those of earlier batches, for the memory of their vectors
 	names   map[string]*name     // by folded name, for those that some key spells otherwise
 	repeats map[vectorID]*vector // for the values that are not the first of their name in a row
-	order   []*key               // the keys as they appeared
+	order   []*key               // the batch's keys as they appeared
 	start   key                  // precedes each row's first key
 	object  int                  // counts the objects begun
 	saved   savepoint
@@ -49,13 +49,14 @@ type Builder struct {
 	batch   column.Batch
 }
 
-// key is a spelling of a name that has appeared in the batch.
+// key is a spelling of a name.
 type key struct {
 	spelling string
 	name     *name // its own, or that of an earlier spelling
 	own      name
-	quoted   []byte // as first written, with its quotes
-	next     *key   // what followed last time, and most likely does again
+	inBatch  bool
+	label    label
+	next     *key // what followed last time, and most likely does again
 	byType   [column.JSON + 1]*vector
 }
 
@@ -75,7 +76,9 @@ type vectorID struct {
 type vector struct {
 	column.Column
 	id       vectorID
+	inBatch  bool
 	interner cell.Interner
+	held     int            // its part of Builder.held
 	filled   *column.Vector // memory for the column with its nulls filled in
 	// The lengths at the savepoint of that id, noted by the first append after it.
 	savedID, savedSlots, savedEntries int
@@ -136,14 +139,28 @@ func (b *Builder) Batch() *column.Batch {
 	return &b.batch
 }
 
-// Reset empties the builder and keeps its memory.
+// Reset empties the builder, and keeps its memory unless that is much.
 func (b *Builder) Reset() {
-	clear(b.spare)
-	clear(b.keys)
-	clear(b.names)
+	for _, v := range b.vectors {
+		if v.inBatch = false; v.id.nth == 0 {
+			held := cell.Held(&v.Column) + v.interner.Held()
+			if v.filled != nil {
+				held += 9 * cap(v.filled.Nulls)
+			}
+			b.held, v.held = b.held+held-v.held, held
+		}
+	}
+	for _, k := range b.order {
+		k.inBatch, k.next = false, nil
+	}
 	clear(b.repeats)
-	b.spare, b.vectors = b.vectors, b.spare[:0]
-	b.rows, b.size, b.values, b.order, b.start.next = 0, 0, 0, b.order[:0], nil
+	clear(b.vectors)
+	clear(b.batch.Columns)
+	b.rows, b.size, b.values, b.vectors, b.order, b.start.next = 0, 0, 0, b.vectors[:0], b.order[:0], nil
+	const keyBytes = 1 << 10
+	if b.held+cap(b.scratch)+keyBytes*(len(b.keys)+len(b.names)) > cell.MaxIdleBytes {
+		*b = Builder{}
+	}
 }
 
 func (b *Builder) save() {
@@ -159,7 +176,7 @@ func (b *Builder) restore() {
 	}
 	for _, k := range b.order[b.saved.keys:] {
 		delete(b.keys, k.spelling)
-		k.quoted = nil // others may still expect it next
+		k.label = label{} // others may still expect it next
 	}
 	b.rows, b.size, b.values = b.saved.rows, b.saved.size, b.saved.values
 	b.vectors, b.order = b.vectors[:b.saved.vectors], b.order[:b.saved.keys]
@@ -182,16 +199,19 @@ func head[T any](s []T, n int) []T { return s[:min(n, len(s))] }
 func (b *Builder) key(spelling []byte) (*key, error) {
 	k := b.keys[string(spelling)]
 	switch {
-	case k != nil:
+	case k != nil && k.inBatch:
 		return k, nil
 	case len(spelling) > column.MaxNameBytes:
 		return nil, fmt.Errorf("the name %.40q… is %w", spelling, errLongName)
 	case len(b.order) == cell.MaxColumns:
 		return nil, errColumns
+	case k != nil:
+		k.inBatch, b.order = true, append(b.order, k)
+		return k, nil
 	case b.keys == nil:
 		b.keys, b.names, b.repeats = map[string]*key{}, map[string]*name{}, map[vectorID]*vector{}
 	}
-	k = &key{spelling: string(spelling)}
+	k = &key{spelling: string(spelling), inBatch: true}
 	folded := column.Fold(k.spelling)
 	if k.name = b.names[folded]; k.name == nil {
 		k.name, k.own.folded = &k.own, folded
@@ -213,8 +233,8 @@ func (b *Builder) cell(k *key, t column.Type) (v *vector, err error) {
 	} else {
 		v = b.repeats[vectorID{k, t, k.name.values}]
 	}
-	if v == nil {
-		if v, err = b.newVector(vectorID{k, t, k.name.values}); err != nil {
+	if v == nil || !v.inBatch {
+		if v, err = b.startVector(v, vectorID{k, t, k.name.values}); err != nil {
 			return nil, err
 		}
 	}
@@ -232,15 +252,15 @@ func (b *Builder) cell(k *key, t column.Type) (v *vector, err error) {
 	return v, nil
 }
 
-func (b *Builder) newVector(id vectorID) (v *vector, err error) {
-	switch at := len(b.vectors); {
-	case at == maxVectors:
+// startVector adds a vector to the batch: v, which is from an earlier one, or a new one if that is nil.
+func (b *Builder) startVector(v *vector, id vectorID) (*vector, error) {
+	if len(b.vectors) == maxVectors {
 		return nil, errColumns
-	case at < len(b.spare) && b.spare[at].Type == id.kind && !cell.Oversized(&b.spare[at].Vector):
-		v = b.spare[at]
-	default:
+	}
+	if v == nil {
 		v = new(vector)
 	}
+	v.inBatch = true
 	v.Reset(id.kind)
 	v.id, v.Name, v.Sparse, v.At, v.MayBeTime = id, id.key.spelling, false, v.At[:0], id.kind == column.String
 	if b.vectors = append(b.vectors, v); id.nth == 0 {

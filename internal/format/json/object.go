@@ -2,6 +2,7 @@ package json
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"strings"
 
@@ -61,13 +62,12 @@ func (b *Builder) addObject(in []byte, start int) (i int, err error) {
 	b.object++
 	i = skipSpace(in, start+1)
 	for k, more := &b.start, !is(in, i, '}'); more; {
-		if k, i, err = b.readKey(in, i, k); err != nil {
+		if next := k.next; next != nil && next.label.isAt(in, i) {
+			k, i = next, i+len(next.label.text)
+		} else if k, i, err = b.readKey(in, i, k); err != nil {
 			return i, err
 		}
-		if i = skipSpace(in, i); !is(in, i, ':') {
-			return i, unexpected(in, i, "a colon")
-		}
-		if i, err = b.addValue(in, skipSpace(in, i+1), k); err != nil {
+		if i, err = b.addValue(in, skipSpace(in, i), k); err != nil {
 			return i, fmt.Errorf("value of %q: %w", k.spelling, err)
 		}
 		i = skipSpace(in, i)
@@ -82,10 +82,34 @@ func (b *Builder) addObject(in []byte, start int) (i int, err error) {
 	return i + 1, nil
 }
 
-func (b *Builder) readKey(in []byte, i int, previous *key) (*key, int, error) {
-	if k := previous.next; k != nil && k.quoted != nil && bytes.HasPrefix(in[i:], k.quoted) {
-		return k, i + len(k.quoted), nil
+// label is a key as it was first written, from its opening quote to its colon. The zero value is found nowhere.
+type label struct {
+	text        []byte
+	words, mask [2]uint64 // its first bytes, which spare most labels a call
+}
+
+func newLabel(text []byte) (l label) {
+	var head, mask [16]byte
+	for i := range copy(head[:], text) {
+		mask[i] = 0xff
 	}
+	for i := range l.words {
+		l.words[i], l.mask[i] = binary.LittleEndian.Uint64(head[8*i:]), binary.LittleEndian.Uint64(mask[8*i:])
+	}
+	l.text = bytes.Clone(text)
+	return l
+}
+
+func (l *label) isAt(in []byte, i int) bool {
+	if i+16 > len(in) || uint(len(l.text)-1) >= 16 {
+		return l.text != nil && bytes.HasPrefix(in[i:], l.text)
+	}
+	head := in[i : i+16]
+	return binary.LittleEndian.Uint64(head)&l.mask[0] == l.words[0] && binary.LittleEndian.Uint64(head[8:])&l.mask[1] == l.words[1]
+}
+
+// readKey reads a key that was not expected after the previous one, and its colon.
+func (b *Builder) readKey(in []byte, i int, previous *key) (*key, int, error) {
 	if !is(in, i, '"') {
 		return nil, i, unexpected(in, i, "a quoted name")
 	}
@@ -97,8 +121,12 @@ func (b *Builder) readKey(in []byte, i int, previous *key) (*key, int, error) {
 	if err != nil {
 		return nil, i, err
 	}
-	if k.quoted == nil {
-		k.quoted = bytes.Clone(in[i:end])
+	if end = skipSpace(in, end); !is(in, end, ':') {
+		return nil, end, unexpected(in, end, "a colon")
+	}
+	const longest = 6*column.MaxNameBytes + 16 // every byte escaped, and some spaces
+	if end++; k.label.text == nil && end-i <= longest {
+		k.label = newLabel(in[i:end])
 	}
 	previous.next = k
 	return k, end, nil
@@ -128,10 +156,14 @@ func (b *Builder) addValue(in []byte, i int, k *key) (end int, err error) {
 		return scanWord(in, i, "null")
 	case '"':
 		x.Type = column.String
-		text, end, err = b.readString(in, i)
+		if end = skipPlain(in, i+1); is(in, end, '"') { // spares the usual case two calls
+			text, end = in[i+1:end], end+1
+		} else {
+			text, end, err = b.readString(in, i)
+		}
 	case '{', '[':
-		b.scratch, end, err = compactNested(b.scratch[:0], in, i, 0)
-		x.Type, text = column.JSON, b.scratch
+		x.Type = column.JSON
+		text, end, err = compact(&b.scratch, in, i)
 	case 't':
 		x.Type, x.Int = column.Bool, 1
 		end, err = scanWord(in, i, "true")

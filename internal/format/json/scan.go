@@ -2,6 +2,7 @@ package json
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"unicode/utf8"
@@ -41,13 +42,25 @@ var plain = func() (set [256]bool) {
 	return set
 }()
 
+// skipPlain returns the offset of the next byte that is not plain, or else len(b).
+func skipPlain(b []byte, i int) int {
+	for ; i+8 <= len(b); i += 8 {
+		word := binary.LittleEndian.Uint64(b[i : i+8])
+		if found := cell.Below(word^cell.Ones*2, ' '+1) | cell.Equal(word, '\\'); found != 0 { // flipping a bit puts the quote next to the control characters
+			return i + cell.First(found)
+		}
+	}
+	for i < len(b) && plain[b[i]] {
+		i++
+	}
+	return i
+}
+
 // scanString checks the string that opens at b[i], and reports whether its text is just its bytes.
 func scanString(b []byte, i int) (end int, verbatim bool, err error) {
 	verbatim = true
 	for i++; ; {
-		for i < len(b) && plain[b[i]] {
-			i++
-		}
+		i = skipPlain(b, i)
 		switch {
 		case i >= len(b):
 			return len(b), false, errShort
@@ -120,70 +133,104 @@ func scanNumber(b []byte, i int) (cell.Number, int, error) {
 
 // appendCompact appends text without white space, and reports whether it is one JSON value.
 func appendCompact(dst, text []byte) ([]byte, bool) {
-	dst, end, err := compact(dst, text, skipSpace(text, 0), 0)
-	return dst, err == nil && skipSpace(text, end) == len(text)
+	var c checker
+	end, err := c.value(text, skipSpace(text, 0), 0)
+	if err != nil || skipSpace(text, end) < len(text) {
+		return dst, false
+	}
+	return c.appendCompact(dst, text[skipSpace(text, 0):end]), true
 }
 
-// compact checks the value at b[i:] and appends it without white space. Depth counts the values around it.
-func compact(dst, b []byte, i, depth int) ([]byte, int, error) {
-	if i >= len(b) {
-		return dst, i, errShort
+// checker checks a value, and notes whether there is white space between its parts.
+type checker struct{ spaced bool }
+
+// compact checks the value at b[i:] and returns it without white space, in the memory of b or of scratch.
+func compact(scratch *[]byte, b []byte, i int) (text []byte, end int, err error) {
+	var c checker
+	if end, err = c.value(b, i, 0); err != nil || !c.spaced {
+		return b[i:end], end, err
 	}
-	var end int
-	var err error
+	*scratch = c.appendCompact((*scratch)[:0], b[i:end])
+	return *scratch, end, nil
+}
+
+// appendCompact appends the value that c has checked, without white space.
+func (c *checker) appendCompact(dst, value []byte) []byte {
+	from := 0
+	for i := 0; c.spaced && i < len(value); {
+		switch {
+		case value[i] == '"':
+			i, _, _ = scanString(value, i)
+		case value[i] <= ' ':
+			dst = append(dst, value[from:i]...)
+			i = skipSpace(value, i)
+			from = i
+		default:
+			i++
+		}
+	}
+	return append(dst, value[from:]...)
+}
+
+func (c *checker) skipSpace(b []byte, i int) int {
+	if i < len(b) && b[i] <= ' ' {
+		c.spaced, i = true, skipSpace(b, i)
+	}
+	return i
+}
+
+// value checks the value at b[i:]. Depth counts the values around it.
+func (c *checker) value(b []byte, i, depth int) (end int, err error) {
+	if i >= len(b) {
+		return i, errShort
+	}
 	switch b[i] {
 	case '{', '[':
-		return compactNested(dst, b, i, depth)
+		return c.nested(b, i, depth)
 	case '"':
-		return compactString(dst, b, i)
+		end, _, err = scanString(b, i)
 	case 't':
-		end, err = scanWord(b, i, "true")
+		return scanWord(b, i, "true")
 	case 'f':
-		end, err = scanWord(b, i, "false")
+		return scanWord(b, i, "false")
 	case 'n':
-		end, err = scanWord(b, i, "null")
+		return scanWord(b, i, "null")
 	default:
 		_, end, err = scanNumber(b, i)
 	}
-	return append(dst, b[i:end]...), end, err
+	return end, err
 }
 
-func compactString(dst, b []byte, i int) ([]byte, int, error) {
-	if !is(b, i, '"') {
-		return dst, i, unexpected(b, i, "a quoted name")
-	}
-	end, _, err := scanString(b, i)
-	return append(dst, b[i:end]...), end, err
-}
-
-func compactNested(dst, b []byte, i, depth int) (_ []byte, _ int, err error) {
+func (c *checker) nested(b []byte, i, depth int) (_ int, err error) {
 	if depth >= column.MaxNesting {
-		return dst, i, errNesting
+		return i, errNesting
 	}
 	closer := b[i] + 2 // } and ] each lie two after their opener
-	dst = append(dst, b[i])
-	if i = skipSpace(b, i+1); is(b, i, closer) {
-		return append(dst, closer), i + 1, nil
+	if i = c.skipSpace(b, i+1); is(b, i, closer) {
+		return i + 1, nil
 	}
 	for {
 		if closer == '}' {
-			if dst, i, err = compactString(dst, b, i); err != nil {
-				return dst, i, err
+			if !is(b, i, '"') {
+				return i, unexpected(b, i, "a quoted name")
 			}
-			if i = skipSpace(b, i); !is(b, i, ':') {
-				return dst, i, unexpected(b, i, "a colon")
+			if i, _, err = scanString(b, i); err != nil {
+				return i, err
 			}
-			dst, i = append(dst, ':'), skipSpace(b, i+1)
+			if i = c.skipSpace(b, i); !is(b, i, ':') {
+				return i, unexpected(b, i, "a colon")
+			}
+			i = c.skipSpace(b, i+1)
 		}
-		if dst, i, err = compact(dst, b, i, depth+1); err != nil {
-			return dst, i, err
+		if i, err = c.value(b, i, depth+1); err != nil {
+			return i, err
 		}
-		if i = skipSpace(b, i); is(b, i, closer) {
-			return append(dst, closer), i + 1, nil
+		if i = c.skipSpace(b, i); is(b, i, closer) {
+			return i + 1, nil
 		}
 		if !is(b, i, ',') {
-			return dst, i, unexpected(b, i, "a comma or "+string(rune(closer)))
+			return i, unexpected(b, i, "a comma or "+string(rune(closer)))
 		}
-		dst, i = append(dst, ','), skipSpace(b, i+1)
+		i = c.skipSpace(b, i+1)
 	}
 }

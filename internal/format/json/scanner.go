@@ -72,9 +72,9 @@ func (s *Scanner) String() ([]byte, error) {
 }
 
 // Raw reads any value, and returns it without white space. That is valid until the next value is read.
-func (s *Scanner) Raw() (_ []byte, err error) {
-	s.scratch, s.at, err = compact(s.scratch[:0], s.in, skipSpace(s.in, s.at), 0)
-	return s.scratch, err
+func (s *Scanner) Raw() (text []byte, err error) {
+	text, s.at, err = compact(&s.scratch, s.in, skipSpace(s.in, s.at))
+	return text, err
 }
 
 // End returns an error unless only white space is left.

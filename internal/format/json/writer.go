@@ -2,7 +2,10 @@ package json
 
 import (
 	"io"
+	"maps"
 	"math"
+	"slices"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/hotfootdb/hotfoot/column"
@@ -26,6 +29,98 @@ func AppendRow(dst []byte, b *column.Batch, row int) []byte {
 	return append(dst, '}')
 }
 
+// AppendMap is AppendRow for a row as Batch.Row gives it. Its names are in order.
+func AppendMap(dst []byte, row column.Row) []byte {
+	v := scratchVectors.Get().(*column.Vector)
+	defer scratchVectors.Put(v)
+	names := slices.AppendSeq(make([]string, 0, 32), maps.Keys(row))
+	slices.Sort(names)
+	dst = append(dst, '{')
+	for i, name := range names {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		v.Reset(column.TypeOf(row[name]))
+		v.AppendValue(row[name])
+		dst = AppendValue(append(AppendString(dst, name), ':'), v, 0)
+	}
+	return append(dst, '}')
+}
+
+var scratchVectors = sync.Pool{New: func() any { return new(column.Vector) }}
+
+// Encoder is AppendRow for many rows of one batch. It quotes each name once, and spends nothing on the nulls of a sparse column.
+type Encoder struct {
+	batch  *column.Batch
+	labels column.Dict // for each column: a comma, its name and a colon
+	// The values of rows [from, to), row after row. Those of row from+i end at ends[i+1].
+	from, to int
+	values   []place
+	ends     []int32
+}
+
+type place struct{ column, slot int32 }
+
+// Reset starts on a batch, which must not change while its rows are appended.
+func (e *Encoder) Reset(b *column.Batch) {
+	e.batch, e.from, e.to = b, 0, 0
+	e.labels.Reset()
+	for i := range b.Columns {
+		e.labels.Data = append(AppendString(append(e.labels.Data, ','), b.Columns[i].Name), ':')
+		e.labels.End()
+	}
+}
+
+// AppendRow appends a row. It is fastest for rows in order.
+func (e *Encoder) AppendRow(dst []byte, row int) []byte {
+	if row < e.from || row >= e.to {
+		e.findValues(row)
+	}
+	start := len(dst)
+	for _, at := range e.values[e.ends[row-e.from]:e.ends[row-e.from+1]] {
+		dst = AppendValue(append(dst, e.labels.At(uint32(at.column))...), &e.batch.Columns[at.column].Vector, int(at.slot))
+	}
+	if len(dst) == start {
+		return append(dst, "{}"...)
+	}
+	dst[start] = '{'
+	return append(dst, '}')
+}
+
+// findValues sorts the values of some rows, from this one on, by row.
+func (e *Encoder) findValues(from int) {
+	const mostValues = 32 << 10
+	b := e.batch
+	e.from, e.to = from, min(b.Rows, from+max(mostValues*b.Rows/b.Cells(), 1))
+	ends := append(e.ends[:0], make([]int32, e.to-from+2)...)
+	e.eachValue(func(row int, _ place) { ends[row+2]++ })
+	for i := range ends[1:] {
+		ends[i+1] += ends[i]
+	}
+	values := slices.Grow(e.values[:0], int(ends[len(ends)-1]))[:ends[len(ends)-1]]
+	e.eachValue(func(row int, at place) {
+		values[ends[row+1]] = at
+		ends[row+1]++
+	})
+	e.ends, e.values = ends, values
+}
+
+// eachValue visits the values of the current rows, a column at a time. It counts rows from the first.
+func (e *Encoder) eachValue(visit func(row int, at place)) {
+	for i := range e.batch.Columns {
+		c, first, end := &e.batch.Columns[i], e.from, e.to
+		if c.Sparse {
+			first, _ = slices.BinarySearch(c.At, int32(e.from))
+			end, _ = slices.BinarySearch(c.At, int32(e.to))
+		}
+		for slot := first; slot < end; slot++ {
+			if !c.IsNull(slot) {
+				visit(c.Row(slot)-e.from, place{int32(i), int32(slot)})
+			}
+		}
+	}
+}
+
 // AppendValue appends one value, always as valid JSON on one line. Integers are exact, a timestamp
 // is an RFC 3339 string, and NaN and the infinities are "NaN", "Infinity" and "-Infinity".
 // A json value is embedded, or written as a string if it does not parse.
@@ -35,7 +130,11 @@ func AppendValue(dst []byte, v *column.Vector, row int) []byte {
 	}
 	switch v.Type {
 	case column.String:
-		return AppendString(dst, v.Bytes(row))
+		text := v.Bytes(row)
+		if skipPlain(text, 0) == len(text) && utf8.Valid(text) {
+			return append(append(append(dst, '"'), text...), '"')
+		}
+		return AppendString(dst, text)
 	case column.JSON:
 		text := v.Bytes(row)
 		if out, ok := appendCompact(dst, column.StrictJSON(text)); ok {
@@ -98,8 +197,9 @@ func AppendStringUpTo[T string | []byte](dst []byte, text T, limit int) []byte {
 
 // Writer writes JSON Lines.
 type Writer struct {
-	w   io.Writer
-	buf []byte
+	w    io.Writer
+	rows Encoder
+	buf  []byte
 }
 
 // NewWriter returns a writer of one object a line, as AppendRow gives it.
@@ -108,9 +208,11 @@ func NewWriter(w io.Writer) *Writer { return &Writer{w: w} }
 // Write writes every row of a batch before it returns.
 func (w *Writer) Write(b *column.Batch) error {
 	const flushBytes = 64 << 10
+	w.rows.Reset(b)
+	defer w.rows.Reset(&column.Batch{})
 	for row := 0; row < b.Rows; {
 		for w.buf = w.buf[:0]; row < b.Rows && len(w.buf) < flushBytes; row++ {
-			w.buf = append(AppendRow(w.buf, b, row), '\n')
+			w.buf = append(w.rows.AppendRow(w.buf, row), '\n')
 		}
 		if _, err := w.w.Write(w.buf); err != nil {
 			return err

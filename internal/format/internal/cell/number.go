@@ -2,6 +2,7 @@ package cell
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
 	"strconv"
 
@@ -59,8 +60,21 @@ func ScanNumber(b []byte) (Number, int) {
 	return longFloat(b[:end]), end
 }
 
-// scanDigits adds the digits at b[i:] to x, which wraps after 19 of them.
+var wholePowers = [...]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
+
+// scanDigits adds the digits at b[i:] to x, which wraps after 19 of them. It takes eight bytes at a
+// time, where b has the capacity, since a branch on each would be mispredicted for most numbers.
 func scanDigits(b []byte, i int, x uint64) (uint64, int) {
+	for i+8 <= cap(b) {
+		word := binary.LittleEndian.Uint64(b[i:i+8]) ^ Ones*'0'
+		n := min(First((word+Ones*(0x80-10)|word)&Highs), len(b)-i)
+		word <<= uint(64 - 8*n)
+		word = (word*10 + word>>8) & 0x00ff00ff00ff00ff
+		word = (word*100 + word>>16) & 0x0000ffff0000ffff
+		if x, i = x*wholePowers[n]+(word*10000+word>>32)&0xffffffff, i+n; n < 8 {
+			return x, i
+		}
+	}
 	for ; i < len(b) && b[i]-'0' <= 9; i++ {
 		x = x*10 + uint64(b[i]-'0')
 	}
