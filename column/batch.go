@@ -8,7 +8,7 @@ import (
 
 // Column is a named vector, with a slot for each row of its batch.
 //
-// Only between a request's decoder and a segment may it be sparse: see sparse.go.
+// It may be sparse only between a request's decoder and a segment, or where a scan asks for that: see sparse.go.
 type Column struct {
 	Name string
 	Vector

@@ -1,5 +1,7 @@
 package column
 
+import "slices"
+
 // Dict is a list of byte strings laid end to end. Its entries need not be
 // distinct, sorted or all in use. The zero value is empty.
 type Dict struct {
@@ -46,10 +48,10 @@ func (d *Dict) addAll(src *Dict) uint32 {
 
 func appendShifted(dst, src []uint32, shift uint32) []uint32 {
 	at := len(dst)
-	dst = append(dst, src...)
-	added := dst[at:]
-	for i := range added {
-		added[i] += shift
+	dst = slices.Grow(dst, len(src))[:at+len(src)]
+	added := dst[at:][:len(src)]
+	for i, x := range src {
+		added[i] = x + shift
 	}
 	return dst
 }

@@ -43,9 +43,10 @@ func appendValues(dst []byte, v *Vector) []byte {
 			dict = Dict{Offsets: []uint32{0}}
 		}
 		dst = binary.AppendUvarint(dst, uint64(dict.Len()))
-		dst = append(appendPacked(dst, dict.Offsets), dict.Data[:dict.Offsets[dict.Len()]]...)
+		dst = append(appendWithin(dst, dict.Offsets, 0, dict.Offsets[dict.Len()]), dict.Data[:dict.Offsets[dict.Len()]]...)
 		return appendPacked(dst, v.Codes)
 	case v.Type == Float64:
+		dst = slices.Grow(dst, 8*len(v.Floats))
 		for _, x := range v.Floats {
 			dst = binary.LittleEndian.AppendUint64(dst, math.Float64bits(x))
 		}
@@ -62,13 +63,24 @@ func appendPacked[T integer](dst []byte, values []T) []byte {
 		return dst
 	}
 	least, most := bounds(values)
+	return appendWithin(dst, values, least, most)
+}
+
+// appendWithin is appendPacked for some values whose bounds are known.
+func appendWithin[T integer](dst []byte, values []T, least, most T) []byte {
 	width := (bits.Len64(uint64(int64(most)-int64(least))) + 7) / 8
 	dst = append(binary.AppendVarint(dst, int64(least)), byte(width))
 	at, size := len(dst), width*len(values)
 	dst = slices.Grow(dst, size+8) // each store is of eight bytes, and the next overwrites the excess
 	out := dst[at : at+size+8]
+	if width == 1 {
+		for i, x := range values[:len(out)-8] {
+			out[i] = byte(x - least)
+		}
+		return dst[:at+size]
+	}
 	for i, x := range values {
-		binary.LittleEndian.PutUint64(out[i*width:], uint64(int64(x)-int64(least)))
+		binary.LittleEndian.PutUint64(out[i*width:i*width+8], uint64(int64(x)-int64(least)))
 	}
 	return dst[:at+size]
 }

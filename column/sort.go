@@ -34,20 +34,28 @@ func (s *sorter) sort() {
 	if len(s.keys) == 0 {
 		return
 	}
-	const digit = 11
-	least := slices.Min(s.keys)
-	for shift, width := 0, bits.Len64(slices.Max(s.keys)-least); shift < width; shift += digit {
-		var starts [1 << digit]int32
-		for _, key := range s.keys {
-			starts[(key-least)>>shift%(1<<digit)]++
+	least, most := s.keys[0], s.keys[0]
+	for _, key := range s.keys {
+		least, most = min(least, key), max(most, key)
+	}
+	const maxDigit = 11
+	width := bits.Len64(most - least)
+	passes := (width + maxDigit - 1) / maxDigit
+	for pass := range passes {
+		digit := (width + passes - 1) / passes // no more buckets than the keys need, since each is a place to write to
+		shift, mask := uint(pass*digit)%64, (uint64(1)<<digit-1)%(1<<maxDigit)
+		var starts [1 << maxDigit]int32
+		keys, spare := s.keys, s.spare
+		for _, key := range keys {
+			starts[(key-least)>>shift&mask]++
 		}
 		var sum int32
-		for i, count := range starts {
+		for i, count := range starts[:mask+1] {
 			starts[i], sum = sum, sum+count
 		}
 		for _, row := range s.order {
-			at := &starts[(s.keys[row]-least)>>shift%(1<<digit)]
-			s.spare[*at] = row
+			at := &starts[(keys[row]-least)>>shift&mask]
+			spare[*at] = row
 			*at++
 		}
 		s.order, s.spare = s.spare, s.order

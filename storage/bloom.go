@@ -86,12 +86,16 @@ func bloomChecksum(seg *Segment, at int64, block []byte) uint32 {
 // bloomBits decides how many bits each column's filter gets for a distinct value; zero is no filter. Columns
 // of many strings or integers get one, larger the more a value costs to decode, for which its size stands.
 func bloomBits(columns []column.Column, totals []parquet.Totals, fileBytes int64) []float64 {
-	const shareOfValue = 0.2
+	const shareOfValue, leastTextBits = 0.2, 6
 	bits, wanted := make([]float64, len(columns)), 0.0
 	for i := range columns {
 		t, total := columns[i].Type, totals[i]
 		if (t == column.String || t.IsInteger()) && total.Distinct >= max(minBloomValues, total.Values/8) {
-			if want := min(shareOfValue*8*float64(total.Bytes)/float64(total.Distinct), maxBloomBits); want >= minBloomBits {
+			want := min(shareOfValue*8*float64(total.Bytes)/float64(total.Distinct), maxBloomBits)
+			if t == column.String { // it takes longer to decode than its size says, if its start is left out
+				want = max(want, leastTextBits)
+			}
+			if want >= minBloomBits {
 				bits[i], wanted = want, wanted+want*float64(total.Distinct)
 			}
 		}

@@ -77,14 +77,35 @@ func (d *dictionary) indexWords(values []int64, limit int) bool {
 	return true
 }
 
-// indexText fills texts and indexes from v, whose rows lie at spans. It hashes each of v's codes once.
-// Unless it must go on, it gives up where a dictionary would not pay.
-func (d *dictionary) indexText(v *column.Vector, spans []span, must bool) bool {
+// indexFew fills texts and indexes from v if its Dict is so small that a dictionary is sure to pay.
+func (d *dictionary) indexFew(v *column.Vector) bool {
+	if v.Dict.Len() > len(v.Codes)*3/4 || len(v.Dict.Data) > cachedBytes {
+		return false
+	}
+	shift := d.startText(v)
+	byCode, indexes := d.byCode[:v.Dict.Len()], d.indexes[:len(v.Codes)]
+	for i, code := range v.Codes {
+		if byCode[code] == 0 {
+			byCode[code] = d.findText(v.Dict.At(code), shift)
+		}
+		indexes[i] = byCode[code] - 1
+	}
+	clear(byCode)
+	return true
+}
+
+func (d *dictionary) startText(v *column.Vector) (shift uint) {
 	if len(d.byCode) < v.Dict.Len() {
 		d.byCode = make([]int32, v.Dict.Len()*5/4)
 	}
 	d.texts.Reset()
-	shift := d.start(len(spans), min(len(spans), v.Dict.Len()))
+	return d.start(len(v.Codes), min(len(v.Codes), v.Dict.Len()))
+}
+
+// indexText fills texts and indexes from v, whose rows lie at spans. It hashes each of v's codes once.
+// Unless it must go on, it gives up where a dictionary would not pay.
+func (d *dictionary) indexText(v *column.Vector, spans []span, must bool) bool {
+	shift := d.startText(v)
 	byCode, indexes, done := d.byCode, d.indexes, 0
 	for i, code := range v.Codes {
 		if i == sampleValues && !must && tooVaried(d.texts.Len(), len(spans)) {

@@ -40,10 +40,11 @@ type encoder struct {
 	present []int32 // the rows that are not null, if any is
 
 	// Scratch.
-	notNull              column.Column
-	spans                []span
-	narrow               []int32
-	page, values, packed []byte
+	notNull                      column.Column
+	spans                        []span
+	narrow, shared               []int32
+	page, values, packed, joined []byte
+	tail                         []byte // texts that follow page, and are compressed apart from it
 }
 
 func newEncoder() *encoder {
@@ -153,46 +154,89 @@ func appendWords(dst []byte, words []int64) []byte {
 type span struct{ from, to uint32 }
 
 func (e *encoder) text(v *column.Vector) {
+	if !e.indexFew(v) {
+		size := e.findSpans(v)
+		// Written out in full, a few long texts that many rows share could be of any size.
+		if mustIndex := size > 2*len(v.Dict.Data); !e.indexText(v, e.spans, mustIndex) {
+			e.textPages(v.Dict.Data, e.spans)
+			return
+		}
+	}
+	var bounds textBounds
+	e.page = e.page[:0]
+	for code := range uint32(e.texts.Len()) {
+		text := e.texts.At(code)
+		bounds.add(text)
+		e.page = append(binary.LittleEndian.AppendUint32(e.page, uint32(len(text))), text...)
+	}
+	e.meta.Statistics = bounds.stats()
+	e.dictionaryPages(e.texts.Len())
+}
+
+// findSpans fills e.spans with v's rows, and returns the size of their text.
+func (e *encoder) findSpans(v *column.Vector) (size int) {
 	e.spans = resize(e.spans, len(v.Codes))
-	spans, offsets, data, size := e.spans, v.Dict.Offsets, v.Dict.Data, 0
+	spans, offsets := e.spans, v.Dict.Offsets
 	for i, code := range v.Codes {
 		s := span{offsets[code], offsets[code+1]}
 		spans[i] = s
 		size += int(s.to - s.from)
 	}
-	// Written out in full, a few long texts that many rows share could be of any size.
-	if mustIndex := size > 2*len(data); e.indexText(v, spans, mustIndex) {
-		var bounds textBounds
-		e.page = e.page[:0]
-		for code := range uint32(e.texts.Len()) {
-			text := e.texts.At(code)
-			bounds.add(text)
-			e.page = append(binary.LittleEndian.AppendUint32(e.page, uint32(len(text))), text...)
-		}
-		e.meta.Statistics = bounds.stats()
-		e.dictionaryPages(e.texts.Len())
-		return
+	return size
+}
+
+// textPages writes texts one after another. If they start alike, as user-17 and user-42 do, each leaves that part to the
+// one before it. The rest then needs no search for matches, which would be most of the cost of writing it.
+func (e *encoder) textPages(data []byte, spans []span) {
+	prefix, encoding := likelyPrefix(data, spans), format.DeltaLengthByteArray
+	if len(prefix) > 0 {
+		encoding = format.DeltaByteArray
 	}
 	var bounds textBounds
-	e.dataPages(format.DeltaLengthByteArray, len(spans), func(from, to int) int {
-		lengths := e.narrow[:0]
-		for size := 0; from+len(lengths) < to && size < pageBytes; {
-			s := spans[from+len(lengths)]
-			lengths, size = append(lengths, int32(s.to-s.from)), size+int(s.to-s.from)
-		}
-		e.narrow, to = lengths, from+len(lengths)
-		page := append(e.page, e.keep(deltas.EncodeInt32(e.values, lengths))...)
-		for i, s := range spans[from:to] {
-			if i%warmValues == 0 {
-				e.warm(data, spans[from+i:to])
+	e.dataPages(encoding, len(spans), func(from, to int) int {
+		lengths, shared, texts := resize(e.narrow, to-from), resize(e.shared, to-from), e.joined[:0]
+		n, size, previous := 0, 0, 0 // previous is the length of the prefix, if the last text had it
+		for ; n < len(lengths) && size < pageBytes; n++ {
+			if n%warmValues == 0 {
+				e.warm(data, spans[from+n:to])
 			}
-			page = append(page, data[s.from:s.to]...)
-			bounds.add(data[s.from:s.to])
+			s := spans[from+n]
+			text, skip := data[s.from:s.to], 0
+			if len(prefix) > 0 && bytes.HasPrefix(text, prefix) {
+				skip, previous = previous, len(prefix)
+			} else {
+				previous = 0
+			}
+			bounds.add(text)
+			lengths[n], shared[n], size = int32(len(text)-skip), int32(skip), size+len(text)
+			texts = append(texts, text[skip:]...)
 		}
-		e.page = page
-		return to
+		if e.narrow, e.shared, e.joined = lengths, shared, texts; len(prefix) > 0 {
+			e.page = append(e.page, e.keep(deltas.EncodeInt32(e.values, shared[:n]))...)
+		}
+		e.page = append(e.page, e.keep(deltas.EncodeInt32(e.values, lengths[:n]))...)
+		e.tail = texts
+		return from + n
 	})
 	e.meta.Statistics = bounds.stats()
+}
+
+// likelyPrefix returns what a sample of the texts all start with, unless that is too little of them to matter.
+func likelyPrefix(data []byte, spans []span) []byte {
+	const samples = 32
+	prefix, size := data[spans[0].from:spans[0].to], 0
+	for i := range samples {
+		s := spans[i*len(spans)/samples]
+		text, n := data[s.from:s.to], 0
+		for n < min(len(prefix), len(text)) && prefix[n] == text[n] {
+			n++
+		}
+		prefix, size = prefix[:n], size+len(text)
+	}
+	if len(spans) < 2*samples || len(prefix) < max(size/samples/16, 2) {
+		return nil
+	}
+	return prefix
 }
 
 // dictionaryPages writes the entries in e.page, and then e.indexes.
@@ -240,9 +284,11 @@ func (e *encoder) dataPages(encoding format.Encoding, count int, add func(from, 
 	}
 }
 
-// writePage compresses e.page and writes it under a header that lacks only its sizes and checksum.
+// writePage compresses e.page and e.tail, and writes them under a header that lacks only their sizes and checksum.
 func (e *encoder) writePage(h format.PageHeader) {
-	e.packed = e.compress(e.packed[:0], e.page)
+	head := len(e.page)
+	e.page, e.tail = append(e.page, e.tail...), nil
+	e.packed = e.compress(e.packed[:0], e.page, head)
 	if size := max(len(e.page), len(e.packed)); size > math.MaxInt32 {
 		e.err = overLimit("bytes in a page", int64(size), math.MaxInt32)
 	}

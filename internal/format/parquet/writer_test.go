@@ -119,6 +119,53 @@ func requireEnclosed(t testing.TB, v *column.Vector, s column.Stats) {
 	require.True(t, utf8.Valid(s.Min.Bytes) && utf8.Valid(s.Max.Bytes))
 }
 
+// idBatch has ids that start alike, ids in hex, and among each a few that are not so.
+func idBatch(rng *rand.Rand, rows int) *column.Batch {
+	b := &column.Batch{Rows: rows}
+	for _, form := range []string{"user-%d", "%016x", "cus_%016x", "%032x", "%X", "%020d"} {
+		for _, strays := range []float64{0, 0.0002, 0.02} {
+			c := column.Column{Name: fmt.Sprint(form, strays), Vector: column.Vector{Type: column.String}}
+			for range rows {
+				text := fmt.Appendf(nil, form, rng.Uint64())
+				switch x := rng.Float64(); {
+				case x < strays/3:
+					c.AppendNulls(1)
+					continue
+				case x < strays*2/3:
+					text = text[:rng.IntN(len(text))]
+				case x < strays:
+					text[rng.IntN(len(text))] = "/:`gAF\x00\x10p"[rng.IntN(9)]
+				}
+				c.AppendBytes(text)
+			}
+			b.Columns = append(b.Columns, c)
+		}
+	}
+	return b
+}
+
+func TestIDsReadBackExactly(t *testing.T) {
+	for _, rows := range []int{70, 1024, 9000} {
+		b := idBatch(rand.New(rand.NewPCG(1, 2)), rows)
+		data := writeGroups(t, b)
+		f := openFile(t, data)
+		for i := range b.Columns {
+			var got column.Column
+			require.NoError(t, f.Read(bytes.NewReader(data), 0, i, &got))
+			requireSame(t, &b.Columns[i].Vector, &got.Vector)
+		}
+	}
+}
+
+func TestOnlyHexDigitsGetTheHexCode(t *testing.T) {
+	for c := range 256 {
+		block := bytes.Repeat([]byte("0123456789abcdef"), 16)
+		block[c] = byte(c)
+		_, ok := appendHexCode(nil, block)
+		require.Equal(t, strings.IndexByte("0123456789abcdef", byte(c)) >= 0, ok, c)
+	}
+}
+
 func TestGroupsReadBackExactly(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
 	var groups []*column.Batch
