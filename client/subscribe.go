@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -114,7 +115,7 @@ func (c *Client) learn(ctx context.Context, n *nodes.Node) {
 // With storage.bucket it follows the node's log to a new owner, even one that Dial was not given.
 func (c *Client) Subscribe(ctx context.Context, s Subscription) iter.Seq2[*Rows, error] {
 	return func(yield func(*Rows, error) bool) {
-		req := &proto.SubscribeRequest{Table: s.Table, Cursor: s.Cursor, ResetCursor: s.ResetCursor, Where: s.Where, Once: s.Once, Node: s.Node}
+		req := &proto.SubscribeRequest{Table: s.Table, Cursor: s.Cursor, ResetCursor: s.ResetCursor, Where: s.Where, Once: s.Once, Node: s.Node, Sparse: true}
 		if s.From != nil {
 			s.From(req)
 		}
@@ -130,7 +131,7 @@ func (c *Client) Subscribe(ctx context.Context, s Subscription) iter.Seq2[*Rows,
 				c.learn(ctx, n)
 				learned = time.Now()
 			}
-			req = &proto.SubscribeRequest{Table: s.Table, From: &proto.SubscribeRequest_Position{Position: m.Next}, Where: s.Where, Once: s.Once, Node: m.Node}
+			req = &proto.SubscribeRequest{Table: s.Table, From: &proto.SubscribeRequest_Position{Position: m.Next}, Where: s.Where, Once: s.Once, Node: m.Node, Sparse: true}
 			if !yield(&Rows{events, m.Positions, m.Next, m.Node, m.Cluster, c, s.Table, s.Cursor}, nil) {
 				return io.EOF
 			}
@@ -189,18 +190,26 @@ func markBehind(err error) error {
 }
 
 func decodeRows(m *proto.SubscribeRows) ([]Event, error) {
-	events := make([]Event, len(m.Positions))
-	for i := range events {
-		events[i] = make(Event, min(len(m.Columns), 32))
-	}
+	events, values := make([]Event, len(m.Positions)), 0
 	for _, c := range m.Columns {
-		value, rows := columnValues(c)
-		if value == nil || rows != len(events) || len(c.Nulls) > 0 && len(c.Nulls) != rows {
-			return nil, fmt.Errorf("hotfoot: column %q does not hold %d values of a known type", c.Name, len(events))
+		values += len(c.Ints) + len(c.Floats) + len(c.Texts)
+	}
+	for i := range events {
+		events[i] = make(Event, min(values/len(events), 32))
+	}
+	outside := func(row int32) bool { return row < 0 || int(row) >= len(events) }
+	for _, c := range m.Columns {
+		value, slots := columnValues(c)
+		if want := cmp.Or(len(c.Rows), len(events)); value == nil || slots != want || len(c.Nulls) > 0 && len(c.Nulls) != want || slices.ContainsFunc(c.Rows, outside) {
+			return nil, fmt.Errorf("hotfoot: column %q does not hold %d values of a known type", c.Name, want)
 		}
-		for i, event := range events {
-			if len(c.Nulls) == 0 || !c.Nulls[i] {
-				event[c.Name] = value(i)
+		for slot := range slots {
+			row := slot
+			if len(c.Rows) > 0 {
+				row = int(c.Rows[slot])
+			}
+			if len(c.Nulls) == 0 || !c.Nulls[slot] {
+				events[row][c.Name] = value(slot)
 			}
 		}
 	}

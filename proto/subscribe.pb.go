@@ -41,7 +41,9 @@ type SubscribeRequest struct {
 	// End after the rows that the table now holds.
 	Once bool `protobuf:"varint,9,opt,name=once,proto3" json:"once,omitempty"`
 	// The id of the log to read, which only its present owner serves, or "*" for that of whichever node answers. A cluster demands one.
-	Node          string `protobuf:"bytes,10,opt,name=node,proto3" json:"node,omitempty"`
+	Node string `protobuf:"bytes,10,opt,name=node,proto3" json:"node,omitempty"`
+	// Let a column that is mostly null come as just its values and their rows, which makes a wide table far cheaper to read.
+	Sparse        bool `protobuf:"varint,11,opt,name=sparse,proto3" json:"sparse,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -161,6 +163,13 @@ func (x *SubscribeRequest) GetNode() string {
 	return ""
 }
 
+func (x *SubscribeRequest) GetSparse() bool {
+	if x != nil {
+		return x.Sparse
+	}
+	return false
+}
+
 type isSubscribeRequest_From interface {
 	isSubscribeRequest_From()
 }
@@ -268,13 +277,15 @@ func (x *SubscribeRows) GetColumns() []*SubscribeColumn {
 
 // SubscribeColumn has a value for each row, null or not, in the list that its type uses.
 type SubscribeColumn struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Type          string                 `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`           // string, int32, int64, bool, float64, timestamp or json
-	Nulls         []bool                 `protobuf:"varint,3,rep,packed,name=nulls,proto3" json:"nulls,omitempty"` // empty if no row is null
-	Ints          []int64                `protobuf:"zigzag64,4,rep,packed,name=ints,proto3" json:"ints,omitempty"` // int32, int64, bool as 0 or 1, timestamp in microseconds since 1970
-	Floats        []float64              `protobuf:"fixed64,5,rep,packed,name=floats,proto3" json:"floats,omitempty"`
-	Texts         [][]byte               `protobuf:"bytes,6,rep,name=texts,proto3" json:"texts,omitempty"` // string, json
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Type   string                 `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`           // string, int32, int64, bool, float64, timestamp or json
+	Nulls  []bool                 `protobuf:"varint,3,rep,packed,name=nulls,proto3" json:"nulls,omitempty"` // empty if no row is null
+	Ints   []int64                `protobuf:"zigzag64,4,rep,packed,name=ints,proto3" json:"ints,omitempty"` // int32, int64, bool as 0 or 1, timestamp in microseconds since 1970
+	Floats []float64              `protobuf:"fixed64,5,rep,packed,name=floats,proto3" json:"floats,omitempty"`
+	Texts  [][]byte               `protobuf:"bytes,6,rep,name=texts,proto3" json:"texts,omitempty"` // string, json
+	// Only if the request says sparse. If not empty, the other lists have values for just these rows, counted from 0.
+	Rows          []int32 `protobuf:"varint,7,rep,packed,name=rows,proto3" json:"rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -347,6 +358,13 @@ func (x *SubscribeColumn) GetFloats() []float64 {
 func (x *SubscribeColumn) GetTexts() [][]byte {
 	if x != nil {
 		return x.Texts
+	}
+	return nil
+}
+
+func (x *SubscribeColumn) GetRows() []int32 {
+	if x != nil {
+		return x.Rows
 	}
 	return nil
 }
@@ -459,7 +477,7 @@ var File_proto_subscribe_proto protoreflect.FileDescriptor
 
 const file_proto_subscribe_proto_rawDesc = "" +
 	"\n" +
-	"\x15proto/subscribe.proto\x12\ahotfoot\"\xed\x02\n" +
+	"\x15proto/subscribe.proto\x12\ahotfoot\"\x85\x03\n" +
 	"\x10SubscribeRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x18\n" +
 	"\x06oldest\x18\x02 \x01(\bH\x00R\x06oldest\x12\x1c\n" +
@@ -471,7 +489,8 @@ const file_proto_subscribe_proto_rawDesc = "" +
 	"\x05where\x18\b \x03(\v2$.hotfoot.SubscribeRequest.WhereEntryR\x05where\x12\x12\n" +
 	"\x04once\x18\t \x01(\bR\x04once\x12\x12\n" +
 	"\x04node\x18\n" +
-	" \x01(\tR\x04node\x1a8\n" +
+	" \x01(\tR\x04node\x12\x16\n" +
+	"\x06sparse\x18\v \x01(\bR\x06sparse\x1a8\n" +
 	"\n" +
 	"WhereEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -482,14 +501,15 @@ const file_proto_subscribe_proto_rawDesc = "" +
 	"\acluster\x18\x02 \x01(\bR\acluster\x12\x12\n" +
 	"\x04next\x18\x03 \x01(\x03R\x04next\x12\x1c\n" +
 	"\tpositions\x18\x04 \x03(\x03R\tpositions\x122\n" +
-	"\acolumns\x18\x05 \x03(\v2\x18.hotfoot.SubscribeColumnR\acolumns\"\x91\x01\n" +
+	"\acolumns\x18\x05 \x03(\v2\x18.hotfoot.SubscribeColumnR\acolumns\"\xa5\x01\n" +
 	"\x0fSubscribeColumn\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x14\n" +
 	"\x05nulls\x18\x03 \x03(\bR\x05nulls\x12\x12\n" +
 	"\x04ints\x18\x04 \x03(\x12R\x04ints\x12\x16\n" +
 	"\x06floats\x18\x05 \x03(\x01R\x06floats\x12\x14\n" +
-	"\x05texts\x18\x06 \x03(\fR\x05texts\"j\n" +
+	"\x05texts\x18\x06 \x03(\fR\x05texts\x12\x12\n" +
+	"\x04rows\x18\a \x03(\x05R\x04rows\"j\n" +
 	"\x12AcknowledgeRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12\x12\n" +

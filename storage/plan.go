@@ -29,6 +29,8 @@ type Scan struct {
 	// Ordered returns rows in order of position. That holds a whole segment's columns in memory,
 	// so read far with one Scanner rather than a little with many.
 	Ordered bool
+	// Sparse lets the result have sparse columns, so that a wide table costs only its values.
+	Sparse bool
 	// Layout is set from Table.Layout, or else by Plan or the Scanner. If a column is dropped or folded after that,
 	// the scan fails rather than read nulls. So it does after a Delete, rather than see only some of that.
 	Layout int64

@@ -31,6 +31,8 @@ type part interface {
 	stats(name string) column.Stats
 	// read returns a column of the current window, with no Type if the part lacks it. It may use the memory of scratch.
 	read(name string, scratch *column.Vector) (column.Vector, error)
+	// sparse returns a column of the current window if the part holds it sparse, or has no value for it. It then has no Type.
+	sparse(name string) (c column.Column, ok bool, err error)
 	// take returns some rows of such a column, in the memory of dst, if it has a cheaper way to them than read.
 	take(name string, rows []int32, dst *column.Vector) (v column.Vector, ok bool, err error)
 	close()
@@ -222,6 +224,13 @@ func (s *Scanner) fill() error {
 	s.batch.Rows, s.batch.Columns = len(s.selected), slices.Grow(s.batch.Columns[:0], n)[:n]
 	s.taken = append(s.taken, make([]column.Vector, max(n-len(s.taken), 0))...)
 	for i, f := range s.scan.Columns {
+		if s.scan.Sparse && len(s.selected) > 0 {
+			if ok, err := s.outputSparse(f, &s.batch.Columns[i]); err != nil {
+				return err
+			} else if ok {
+				continue
+			}
+		}
 		v, err := s.output(f, &s.taken[i])
 		if err != nil {
 			return err
@@ -329,6 +338,25 @@ func (s *Scanner) output(f column.Field, taken *column.Vector) (column.Vector, e
 		return cast, s.castError(f, v.Type)
 	}
 	return cast, nil
+}
+
+// outputSparse is output for a column that is sparse in the part, and reports whether it is.
+func (s *Scanner) outputSparse(f column.Field, out *column.Column) (bool, error) {
+	c, ok, err := s.part.sparse(f.Name)
+	if !ok || err != nil {
+		return false, err
+	}
+	if *out = (column.Column{Name: f.Name, Vector: column.Vector{Type: f.Type}, Sparse: true}); c.Len() == 0 {
+		return true, nil
+	}
+	if len(s.selected) < s.window.rows {
+		c = (&column.Batch{Rows: s.window.rows, Columns: []column.Column{c}}).Take(s.selected).Columns[0]
+	}
+	cast, lossy := column.Convert(&c.Vector, f.Type)
+	if out.Vector, out.At, s.bytes = cast, c.At, s.bytes+decodedBytes(&c.Vector); len(lossy) > 0 {
+		return false, s.castError(f, c.Type)
+	}
+	return true, nil
 }
 
 // selection returns the selected rows of a column as they are stored, with no Type if the part lacks it.

@@ -95,6 +95,14 @@ func (p *framePart) read(name string, scratch *column.Vector) (column.Vector, er
 	return p.rows.read(i, p.from, p.to, scratch), nil
 }
 
+func (p *framePart) sparse(name string) (column.Column, bool, error) {
+	i, ok := p.index.find(name)
+	if !ok || !p.rows.columns[i].Sparse {
+		return column.Column{}, !ok && name != column.PositionName, nil
+	}
+	return p.rows.columns[i].Rows(p.from, p.to), true, nil
+}
+
 func (p *framePart) take(string, []int32, *column.Vector) (column.Vector, bool, error) {
 	return column.Vector{}, false, nil
 }

@@ -145,6 +145,27 @@ func (p *segmentPart) read(name string, scratch *column.Vector) (column.Vector, 
 	return c.Window(p.from, p.to, scratch), nil
 }
 
+func (p *segmentPart) sparse(name string) (column.Column, bool, error) {
+	col, ok := p.index.find(name)
+	if !ok {
+		return column.Column{}, true, nil
+	}
+	if s := p.groupStats(p.group, col); !s.Values || !s.Nulls {
+		return column.Column{}, !s.Values, nil
+	}
+	var c *column.Column
+	cached, err := p.fromCache(col)
+	if cached != nil {
+		c = &cached.Column
+	} else if err == nil {
+		c, err = p.chunk(col)
+	}
+	if err != nil || !c.Sparse {
+		return column.Column{}, false, err
+	}
+	return c.Rows(p.from, p.to), true, nil
+}
+
 func (p *segmentPart) take(name string, rows []int32, dst *column.Vector) (v column.Vector, ok bool, err error) {
 	col, ok := p.index.find(name)
 	if !ok {

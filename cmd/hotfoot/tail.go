@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hotfootdb/hotfoot/client"
-	"github.com/hotfootdb/hotfoot/column"
 	"github.com/hotfootdb/hotfoot/internal/format/json"
 	"github.com/hotfootdb/hotfoot/internal/subscribe"
 	"github.com/hotfootdb/hotfoot/proto"
@@ -84,6 +83,7 @@ func tail(ctx context.Context, t *target, sub client.Subscription, positions boo
 	defer waiting.Stop()
 
 	out, acked := bufio.NewWriter(stdout), int64(-1)
+	var text []byte
 	for rows, err := range c.Subscribe(ctx, sub) {
 		if waiting.Stop(); err != nil {
 			return err
@@ -94,7 +94,8 @@ func tail(ctx context.Context, t *target, sub client.Subscription, positions boo
 			}
 		}
 		for i, event := range rows.Events {
-			line := harmlessJSON(string(json.AppendRow(nil, column.FromRows(event), 0)))
+			text = json.AppendMap(text[:0], event)
+			line := harmlessJSON(string(text))
 			if positions {
 				line = fmt.Sprintf(`{"position":%d,"row":%s}`, rows.Positions[i], line)
 			}

@@ -3,9 +3,12 @@ package subscribe
 import (
 	"errors"
 	"io"
+	"iter"
+	"slices"
 
 	"google.golang.org/grpc"
 
+	"github.com/hotfootdb/hotfoot/column"
 	"github.com/hotfootdb/hotfoot/proto"
 )
 
@@ -26,11 +29,34 @@ func (s *Service) Subscribe(req *proto.SubscribeRequest, stream grpc.ServerStrea
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err == nil {
-			err = stream.Send(sub.service.message(rows))
-		}
 		if err != nil {
 			return err
+		}
+		for part := range rows.parts(req.Sparse) {
+			if err := stream.Send(sub.service.message(part)); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// parts yields r as a subscriber takes it. One that takes no sparse column gets fewer rows at a time, since their nulls take room.
+func (r *Rows) parts(sparse bool) iter.Seq[*Rows] {
+	return func(yield func(*Rows) bool) {
+		if sparse || !slices.ContainsFunc(r.Batch.Columns, func(c column.Column) bool { return c.Sparse }) {
+			yield(r)
+			return
+		}
+		step := max(messageBytes/(cellBytes*len(r.Batch.Columns)), 1)
+		for from := 0; from < r.Batch.Rows; from += step {
+			to := min(from+step, r.Batch.Rows)
+			part := &Rows{Batch: *withValues(r.Batch.Slice(from, to)).Dense(), Positions: r.Positions[from:to], Next: r.Next}
+			if to < r.Batch.Rows {
+				part.Next = r.Positions[to]
+			}
+			if !yield(part) {
+				return
+			}
 		}
 	}
 }
@@ -40,11 +66,13 @@ func (s *Service) message(rows *Rows) *proto.SubscribeRows {
 	for i := range rows.Batch.Columns {
 		c := &rows.Batch.Columns[i]
 		texts := make([][]byte, len(c.Codes))
-		for row := range texts {
-			texts[row] = c.Bytes(row)
+		for slot := range texts {
+			if !c.IsNull(slot) {
+				texts[slot] = c.Bytes(slot)
+			}
 		}
 		m.Columns = append(m.Columns, &proto.SubscribeColumn{
-			Name: c.Name, Type: c.Type.String(), Nulls: c.Nulls, Ints: c.Ints, Floats: c.Floats, Texts: texts,
+			Name: c.Name, Type: c.Type.String(), Nulls: c.Nulls, Ints: c.Ints, Floats: c.Floats, Texts: texts, Rows: c.At,
 		})
 	}
 	return m

@@ -72,9 +72,11 @@ func (s *Service) serveSubscription(w http.ResponseWriter, r *http.Request) {
 func writeRows(w io.Writer, buf []byte, rows *Rows) (_ []byte, err error) {
 	const flushBytes = 64 << 10
 	buf = buf[:0]
+	var encoder json.Encoder
+	encoder.Reset(&rows.Batch)
 	for i := 0; i < len(rows.Positions) && err == nil; i++ {
 		buf = append(strconv.AppendInt(append(buf, `{"position":`...), rows.Positions[i], 10), `,"row":`...)
-		if buf = append(json.AppendRow(buf, &rows.Batch, i), "}\n"...); len(buf) >= flushBytes {
+		if buf = append(encoder.AppendRow(buf, i), "}\n"...); len(buf) >= flushBytes {
 			_, err = w.Write(buf)
 			buf = buf[:0]
 		}

@@ -9,6 +9,7 @@ import (
 	"math"
 	"net"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -432,6 +433,23 @@ func TestSubscribersOfASparseTableHoldLittleMemory(t *testing.T) {
 		require.Equal(t, column.Row{"n": int64(100), "a100": int64(100), "b100": "text"}, m.Batch.Row(100))
 	}
 	require.LessOrEqual(t, protobuf.Size(f.message(messages[0])), messageBytes)
+
+	var dense []column.Row
+	for part := range messages[0].parts(false) {
+		m := f.message(part)
+		require.LessOrEqual(t, protobuf.Size(m), messageBytes)
+		require.False(t, slices.ContainsFunc(m.Columns, func(c *proto.SubscribeColumn) bool { return len(c.Rows) > 0 }))
+		dense = append(dense, part.Batch.ToRows()...)
+		require.EqualValues(t, len(dense), m.Next)
+	}
+	require.Equal(t, messages[0].Batch.ToRows(), dense)
+	for rows, err := range f.dial().Subscribe(t.Context(), client.Subscription{Table: "events", From: client.Oldest(), Where: map[string]string{"a7": "1002"}, Once: true}) {
+		require.NoError(t, err)
+		for _, event := range rows.Events {
+			dense = []column.Row{event}
+		}
+	}
+	require.Equal(t, []column.Row{{"n": int64(1002), "a7": int64(1002), "b7": "text"}}, dense)
 }
 
 func TestLastMatchesAreFoundHoweverOld(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 const (
 	// messageBytes is well under the 4 MiB that a gRPC client takes by default.
 	messageBytes = 1 << 20
-	// cellBytes is the most that a value takes in a message, besides its text.
-	cellBytes = 11
+	// cellBytes is the most that a value takes in a message, besides its text. A sparse column's also has its row.
+	cellBytes, rowBytes = 11, 3
 	// nearRows is how far behind a subscriber may be and still count as keeping up: about a message.
 	nearRows = 4096
 	// maxTurn is how long a subscriber keeps its scanner. It is many times what a segment takes to load.
@@ -31,7 +31,7 @@ const (
 
 // Rows is a message's worth of rows, or none. It shares no memory with the table.
 type Rows struct {
-	Batch     column.Batch // without the columns that are null in every row
+	Batch     column.Batch // without the columns that are null in every row; others may be sparse
 	Positions []int64
 	Next      int64 // where to resume after these
 }
@@ -63,6 +63,7 @@ type reading struct {
 	slowest time.Duration
 	batch   *column.Batch
 	rows    []int32 // of the batch, still to send
+	sizes   []int   // the most that each row of the batch takes in a message
 }
 
 // Close ends the subscription.
@@ -139,11 +140,11 @@ func (s *Subscription) read(out *Rows, due time.Time) error {
 			return err
 		}
 		if r.batch = b; err == nil {
-			r.rows = s.where.choose(b)
+			r.rows, r.sizes = s.where.choose(b), rowSizes(r.sizes, b)
 		}
 	}
 	if len(r.rows) > 0 {
-		r.rows = r.rows[out.fill(r.batch, r.rows):]
+		r.rows = r.rows[out.fill(r.batch, r.rows, r.sizes):]
 	}
 	rest := r.scanner.Rest(r.batchRows())
 	if s.next = rest.From; len(r.rows) > 0 {
@@ -204,46 +205,54 @@ func (s *Subscription) endTurn() {
 	}
 }
 
-// fill copies the first of some rows of a scan's batch, at least one, and returns how many.
-// Only the columns in which those rows have values count towards a message's size.
-func (r *Rows) fill(b *column.Batch, rows []int32) int {
-	used, n := make([]bool, len(b.Columns)), 0
-	for columns, text := 0, 0; n < len(rows); n++ {
-		for i := range b.Columns {
-			v := &b.Columns[i].Vector
-			if v.IsNull(int(rows[n])) {
-				continue
-			}
-			if !used[i] {
-				used[i], columns = true, columns+1
-			}
-			if v.Type.IsText() {
-				text += len(v.Bytes(int(rows[n])))
-			}
+// rowSizes returns the most that each row of b takes in a message, in the memory of buf.
+func rowSizes(buf []int, b *column.Batch) []int {
+	sizes := append(buf[:0], make([]int, b.Rows)...)
+	for i := range b.Columns {
+		c, each := &b.Columns[i], cellBytes
+		if c.Sparse {
+			each += rowBytes
 		}
-		if (n+1)*columns*cellBytes+text > messageBytes && n > 0 {
-			break
+		for slot := range c.Len() {
+			if sizes[c.Row(slot)] += each; len(c.Codes) > 0 && !c.IsNull(slot) {
+				sizes[c.Row(slot)] += len(c.Bytes(slot))
+			}
 		}
 	}
-	r.Batch.Rows, r.Positions = n, b.Columns[0].Take(rows[:n]).Ints
-	for i := 1; i < len(b.Columns); i++ {
-		if !used[i] {
-			continue
+	return sizes
+}
+
+// fill copies the first of some rows of a scan's batch, at least one, and returns how many.
+func (r *Rows) fill(b *column.Batch, rows []int32, sizes []int) int {
+	n := 1
+	for size := sizes[rows[0]]; n < len(rows) && size+sizes[rows[n]] <= messageBytes; n++ {
+		size += sizes[rows[n]]
+	}
+	if b = b.Slice(int(rows[0]), int(rows[n-1])+1); b.Rows > n {
+		chosen := make([]int32, n)
+		for i := range chosen {
+			chosen[i] = rows[i] - rows[0]
 		}
-		v := b.Columns[i].Take(rows[:n])
-		if len(v.Nulls) > 0 && !slices.Contains(v.Nulls, false) { // its value is in the row that did not fit
-			continue
-		}
-		shared := v.Dict
-		v.Dict = column.Dict{}
-		for row, code := range v.Codes {
-			var text []byte
-			if !v.IsNull(row) {
-				text = shared.At(code)
+		b = b.Take(chosen)
+	}
+	r.Positions, b.Columns = slices.Clone(b.Columns[0].Ints), b.Columns[1:]
+	r.Batch = *withValues(b)
+	for i := range r.Batch.Columns {
+		c := &r.Batch.Columns[i]
+		shared := c.Vector
+		c.Vector = column.Vector{Type: c.Type, Nulls: slices.Clone(c.Nulls), Ints: slices.Clone(c.Ints), Floats: slices.Clone(c.Floats), Codes: make([]uint32, len(c.Codes))}
+		for slot := range c.Codes {
+			if !c.IsNull(slot) {
+				c.Dict.Data = append(c.Dict.Data, shared.Bytes(slot)...)
 			}
-			v.Codes[row] = v.Dict.Add(text)
+			c.Codes[slot] = c.Dict.End()
 		}
-		r.Batch.Columns = append(r.Batch.Columns, column.Column{Name: b.Columns[i].Name, Vector: v})
 	}
 	return n
+}
+
+// withValues removes the columns that are null in every row of b.
+func withValues(b *column.Batch) *column.Batch {
+	b.Columns = slices.DeleteFunc(b.Columns, func(c column.Column) bool { return c.NullCount() == c.Len() })
+	return b
 }

@@ -23,7 +23,7 @@ func (w where) names(col string) bool {
 
 // scan returns a scan whose first column is the position. It leaves out some of the rows that w does not admit.
 func (w where) scan(from, to int64, columns column.Schema) storage.Scan {
-	q := storage.Scan{From: from, To: to, Columns: append(column.Schema{{Name: column.PositionName, Type: column.Int64}}, columns...)}
+	q := storage.Scan{From: from, To: to, Sparse: true, Columns: append(column.Schema{{Name: column.PositionName, Type: column.Int64}}, columns...)}
 	for name, value := range w {
 		if family := columns.Family(name); len(family) == 1 && family[0].Type == column.String {
 			point := column.Point(column.Scalar{Bytes: []byte(value)})
