@@ -3,6 +3,7 @@ package config
 import (
 	"maps"
 	"slices"
+	"time"
 )
 
 // State is a state table. With no From, it is written through the API only.
@@ -13,11 +14,13 @@ type State struct {
 	Mutate   map[string]any `yaml:"mutate"`   // the mutation for each event
 	Handler  Script         `yaml:"handler"`  // a handler for each event, in place of `mutate`
 	Endpoint *Endpoint      `yaml:"endpoint"` // a handler in another process, in place of `handler`
+	TTL      time.Duration  `yaml:"ttl"`      // how long after its last change a key is removed, with its maps and timers; default: never
 }
 
 // StateStore says where state is kept. By default that is the node's data directory.
 type StateStore struct {
-	Postgres Secret `yaml:"postgres"` // a connection string, which a cluster with state tables needs; default: the data directory
+	Postgres    Secret `yaml:"postgres"`    // a connection string, which a cluster with state tables needs; default: the data directory
+	Replacement string `yaml:"replacement"` // the id of a new store that may take the place of a lost one, as the refusal to start gives it
 }
 
 // StateNames returns the names of the state tables, sorted.

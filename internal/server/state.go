@@ -29,6 +29,7 @@ func (s *Server) openState(ctx context.Context) (err error) {
 	})
 	s.state, err = state.New(ctx, state.Options{
 		Events: s.store, Emitter: emitter{s.pipeline}, Reject: s.rejectWrites, Accepting: s.accepting, Log: s.log,
+		Logs: s.logsUp, Replacement: s.cfg.StateStore.Replacement,
 		OpenStore: func(ctx context.Context) (kv.Store, error) {
 			store, err := setup.OpenStore(ctx, s.cfg, s.store, s.log)
 			if err == nil {
@@ -59,6 +60,14 @@ func (s *Server) openState(ctx context.Context) (err error) {
 		s.http.Handle(route.Pattern, auth.Scope(route.Scope), route.Handler)
 	}
 	return nil
+}
+
+func (s *Server) logsUp() map[string]bool {
+	logs := map[string]bool{}
+	for _, member := range s.node.Statuses() {
+		logs[member.ID] = member.Up
+	}
+	return logs
 }
 
 func (s *Server) rejectWrites(ctx context.Context, table string, writes []state.FailedWrite, mark storage.Mark) error {

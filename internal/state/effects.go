@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -22,7 +23,13 @@ const (
 	effectOverhead = 128
 )
 
-var errEffectSize = fmt.Errorf("one input's effects are %w of %d MiB", column.ErrLimit, MaxEffectBytes>>20)
+var (
+	errEffectSize = fmt.Errorf("one input's effects are %w of %d MiB", column.ErrLimit, MaxEffectBytes>>20)
+	// errOverrun voids a call that ran past a timer which it had itself set.
+	errOverrun = errors.New("a timer fell due among the inputs")
+	// errUntimed makes the round that sets a table's first timer start again, with the times of its inputs.
+	errUntimed = fmt.Errorf("%w: the table has its first timer", errRedo)
+)
 
 // lineage is an input's place in a cascade: its spread times 256, plus its hops. That of an input from outside is zero.
 type lineage int64
@@ -40,19 +47,37 @@ func (l lineage) child(n int) (lineage, error) {
 	return spread<<8 | hops, nil
 }
 
-// origin returns the lineage of a job's input, and whether it is being replayed.
+// origin returns the lineage of a job's input, and whether it is being replayed. A timer starts a chain of its own.
 func (r *round) origin(j *job, input int) (_ lineage, replayed bool) {
-	if j.envelopes != nil {
+	switch {
+	case j.firing != nil:
+		return 0, j.firing.due <= r.part(j.key).Fired
+	case j.envelopes != nil:
 		return j.envelopes[input].Lineage, j.envelopes[input].Replayed
+	case j.callers != nil:
+		return 0, false
 	}
-	if v, slot := r.lineages.At(j.inputs[input].Row); v != nil {
-		return lineage(v.Ints[slot]), r.replayed
+	event := j.inputs[input]
+	for _, c := range event.Batch.Values(LineageColumn) {
+		if v, _ := column.Convert(new(c.Slice(event.Row, event.Row+1)), column.Int64); !v.IsNull(0) { // what is no integer becomes null
+			return lineage(v.Ints[0]), r.replayed(event.Batch)
+		}
 	}
-	return 0, r.replayed
+	return 0, r.replayed(event.Batch)
+}
+
+// timeOf returns when a job's input arrived, or else the present.
+func (r *round) timeOf(j *job, input int) int64 {
+	if j.firing != nil {
+		return j.firing.due
+	} else if j.times != nil {
+		return j.times[input]
+	}
+	return r.now
 }
 
 func (e *Effects) size() int {
-	size := len(e.Document) + effectOverhead*(len(e.Maps)+len(e.Emits)+len(e.Sends))
+	size := len(e.Document) + effectOverhead*(len(e.Maps)+len(e.Emits)+len(e.Sends)+len(e.Timers))
 	for _, c := range e.Maps {
 		size += len(c.Key) + len(c.Value)
 	}
@@ -72,6 +97,21 @@ func (e *Effects) size() int {
 func (r *round) accept(j *job, e *Effects, given int) (err error) {
 	if e.size() > MaxEffectBytes {
 		return errEffectSize
+	}
+	var timers []timer
+	switch overrun := 0; {
+	case len(e.Timers) == 0 && j.firing == nil:
+	case !r.timed:
+		return errUntimed
+	case j.firing != nil:
+		timers, _, err = j.setTimers(e.Timers, []int64{j.firing.due})
+	default:
+		if timers, overrun, err = j.setTimers(e.Timers, j.times[j.done:][:given]); overrun > 0 {
+			j.take, err = overrun, errOverrun
+		}
+	}
+	if err != nil {
+		return err
 	}
 	doc := e.Document
 	if r.config.Mutate == nil && doc != nil {
@@ -100,6 +140,7 @@ func (r *round) accept(j *job, e *Effects, given int) (err error) {
 		return err
 	}
 
+	before := j.doc
 	if e.Delete {
 		j.doc = nil
 	} else if doc != nil {
@@ -108,7 +149,16 @@ func (r *round) accept(j *job, e *Effects, given int) (err error) {
 	for _, c := range changes {
 		j.maps.put(c)
 	}
-	for i := 0; i < len(e.Replies) && j.callers != nil; i++ {
+	if s := j.schedule; s != nil {
+		if len(e.Timers) > 0 || j.firing != nil {
+			s.timers = timers
+		}
+		// An event or a message counts as a change whatever it did, since their effects come several together.
+		if j.firing == nil && j.callers == nil || len(changes) > 0 || string(before) != string(j.doc) || s.changed == 0 && len(s.timers) > 0 {
+			s.touch(r.timeOf(j, j.done+given-1), r.config.TTL)
+		}
+	}
+	for i := 0; i < len(e.Replies) && j.callers != nil && j.firing == nil; i++ {
 		j.callers[j.done+e.Replies[i].Input].results[0].Document = e.Replies[i].Body
 	}
 	j.outgoing = append(j.outgoing, outgoing...)
@@ -179,7 +229,9 @@ func (r *round) addressSend(j *job, send Send, given, fanOut int) (p addressed, 
 		return p, false, err
 	}
 	parent, replayed := r.origin(j, j.done+send.Input)
-	p = addressed{to: to.name, wake: to.work, envelope: envelope{Key: send.Key, FromTable: r.name, FromKey: j.key, Body: send.Body, Replayed: replayed}}
+	p = addressed{to: to.name, part: to.partOf(send.Key), wake: to.work, envelope: envelope{
+		Key: send.Key, FromTable: r.name, FromKey: j.key, Body: send.Body, Replayed: replayed, At: r.timeOf(j, j.done+send.Input),
+	}}
 	p.Lineage, err = parent.child(fanOut)
 	return p, replayed, err
 }

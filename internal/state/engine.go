@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hotfootdb/hotfoot/internal/state/document"
 	"github.com/hotfootdb/hotfoot/internal/state/kv"
@@ -26,16 +27,22 @@ type Options struct {
 	Reject func(ctx context.Context, table string, writes []FailedWrite, mark storage.Mark) error
 	// Accepting, if not nil, says why the node takes no new work, as while it drains.
 	Accepting func() error
-	Log       *slog.Logger
+	// Logs, if not nil, gives the id of each log of the cluster, and whether it is up. Timers wait for them all.
+	Logs func() map[string]bool
+	// Replacement is the id of a store that may take the place of the one that this log has used.
+	Replacement string
+	Log         *slog.Logger
 }
 
 // TableConfig describes a state table. With From, it needs Mutate or Handler, and that
 // event table needs the cursor that CursorName gives.
 type TableConfig struct {
-	Name      string
-	From, Key string // an event table and a column of it
-	Mutate    *document.Template
-	Handler   Handler
+	Name    string
+	From    string // an event table
+	Key     *document.Key
+	TTL     time.Duration // removes a key that long after its last change; zero is never
+	Mutate  *document.Template
+	Handler Handler
 	// Reads, if not nil, is the only columns that Handler reads of an event. It may then be given no others.
 	Reads []string
 	// Settings is whatever the rest was made from. A table keeps running through a Replacement if they are deeply equal.
@@ -65,7 +72,7 @@ type tableSet struct {
 
 // channels are how a table is reached. They pass to the table that replaces it, so no request or signal is lost.
 type channels struct {
-	mutations, actions chan *request
+	mutations, actions *requestQueues
 	work, emitted      signal        // wake the follower and the relay
 	removed            chan struct{} // closed when the table has left the config
 }
@@ -74,6 +81,7 @@ type channels struct {
 type Table struct {
 	engine  *Engine
 	name    string
+	parts   int
 	config  TableConfig
 	handler Handler // nil if only mutations of the API change the table
 	log     *slog.Logger
@@ -87,6 +95,8 @@ type Table struct {
 
 	seen                atomic.Pointer[header] // as last read or written
 	followErr, relayErr atomic.Pointer[failure]
+	usesTime            atomic.Bool
+	quickest            atomic.Int64 // of its calls to the handler, as a time.Duration
 }
 
 // New reads where each table stands. Nothing can be written until Run is called.
@@ -146,8 +156,10 @@ func (t *Table) start(ctx context.Context) {
 		act = (*round).refuseActions
 	}
 	t.retire = retire
-	t.workers.Go(func() { t.serve(ctx, followed.Done(), t.mutations, (*round).mutate) })
-	t.workers.Go(func() { t.serve(ctx, followed.Done(), t.actions, act) })
+	for i := range t.writers() {
+		t.workers.Go(func() { t.serve(ctx, followed.Done(), t.mutations[i], (*round).mutate) })
+		t.workers.Go(func() { t.serve(ctx, followed.Done(), t.actions[i], act) })
+	}
 	t.workers.Go(func() { t.ageReceipts(following) })
 	t.workers.Go(func() { t.relay(followed) })
 	t.workers.Go(func() {

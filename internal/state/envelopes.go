@@ -1,10 +1,12 @@
 package state
 
 import (
+	"bytes"
 	"cmp"
-	"encoding/binary"
+	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/hotfootdb/hotfoot/column"
 	"github.com/hotfootdb/hotfoot/internal/state/kv"
@@ -24,6 +26,9 @@ type envelope struct {
 	Event              []byte  `json:",omitempty"` // a batch of one row
 	Lineage            lineage `json:",omitempty"`
 	Replayed           bool    `json:"Muted,omitempty"` // a rebuild caused it, by replaying an event
+	At                 int64   `json:",omitempty"`      // when it arrived or, for a message in an inbox, when its cause did
+
+	place []byte // its key, if it was read from a queue
 }
 
 func (l *envelope) input() (Input, error) {
@@ -38,6 +43,7 @@ func (l *envelope) input() (Input, error) {
 type addressed struct {
 	envelope
 	to   string // the state table whose inbox it is for; empty for the outbox
+	part int    // of that table
 	wake signal
 }
 
@@ -45,64 +51,109 @@ func (r *round) emission(l envelope) addressed { return addressed{envelope: l, w
 
 func (t *Table) outbox() []byte { return append(t.key(outboxes, t.engine.opts.Events.ID()), 0) }
 
-// numberAt returns the number that follows a prefix in a key.
-func numberAt(key, prefix []byte) int64 { return int64(binary.BigEndian.Uint64(key[len(prefix):])) }
-
 // enqueue puts the round's envelopes in their inboxes and the outbox. Since all tables share the store, a message goes
 // straight to its table's inbox, and the round that handles it takes it out: it cannot arrive twice.
 //
-// A table's envelopes are numbered in order, across nodes too, since it has one round at a time. The numbers
-// keep up with the clock, so that an inbox is fair to all senders, and with the relay's mark, which may
+// A round numbers its envelopes after all that its parts have sent, so each key's are in order, and files them under its first
+// part. The numbers keep up with the clock, so that an inbox is fair to all senders, and with the relay's mark, which may
 // have outlived an earlier store.
 func (r *round) enqueue() {
 	if len(r.outgoing) == 0 {
 		return
 	}
-	events := r.engine.opts.Events
-	relayed, _ := events.Mark(r.markKey())
-	r.header.Sequence = max(r.header.Sequence, relayed, events.Clock().Now().UnixMicro())
-	slices.SortStableFunc(r.outgoing, func(a, b addressed) int { return cmp.Or(cmp.Compare(a.to, b.to), cmp.Compare(a.EmitTo, b.EmitTo)) })
+	sender := []byte{byte(r.held.first())}
+	number, _ := r.engine.opts.Events.Mark(r.markKey(sender))
+	for id := range r.held.each {
+		number = max(number, r.header.parts[id].Sequence, r.now)
+	}
+	order := func(a, b addressed) int {
+		return cmp.Or(cmp.Compare(a.to, b.to), cmp.Compare(a.part, b.part), cmp.Compare(a.EmitTo, b.EmitTo))
+	}
+	slices.SortStableFunc(r.outgoing, order)
 	for rest := r.outgoing; len(rest) > 0; {
 		first, size := rest[0], 0
 		var bundle []envelope
-		for ; len(rest) > 0 && rest[0].to == first.to && rest[0].EmitTo == first.EmitTo && len(bundle) < bundleEnvelopes && size < bundleBytes; rest = rest[1:] {
+		for ; len(rest) > 0 && order(rest[0], first) == 0 && len(bundle) < bundleEnvelopes && size < bundleBytes; rest = rest[1:] {
 			bundle, size = append(bundle, rest[0].envelope), size+len(rest[0].Body)
 		}
-		key := numbered(r.outbox(), r.header.Sequence)
+		key := append(numbered(r.outbox(), number), sender...)
 		if first.to != "" {
-			key = append(numbered(prefix(inboxes, first.to), r.header.Sequence), r.name...)
+			key = append(append(numbered(prefix(inboxes, first.to), number), r.name...), 0, sender[0], byte(first.part))
 		}
 		r.tx.Put(key, encode(bundle))
-		r.header.Sequence += int64(len(bundle))
+		number += int64(len(bundle))
+	}
+	for id := range r.held.each {
+		r.header.parts[id].Sequence = number
 	}
 }
 
-// receive handles up to limit messages from the inbox, and returns how many.
-func (r *round) receive(limit int) (taken int, err error) {
-	bundles, _, err := r.tx.Scan(r.ctx, kv.Prefix(prefix(inboxes, r.name), MaxPage))
+// route returns the table that sent a bundle in the inbox, and the parts that it may be for.
+func (t *Table) route(key []byte) (sender string, parts partSet) {
+	name, both, split := bytes.Cut(key[len(numbered(prefix(inboxes, t.name), 0)):], []byte{0})
+	if !split {
+		return string(name), t.all()
+	}
+	return string(name), 1 << both[1]
+}
+
+// receive handles messages until the inbox is empty, and reports whether it ran out of time first.
+func (f *follower) receive(ctx context.Context) (more bool, err error) {
+	for started := time.Now(); time.Since(started) < roundTime; {
+		page, err := f.waiting(ctx, inboxes)
+		if len(page) == 0 || err != nil {
+			return false, err
+		}
+		var parts partSet
+		size, unsplit := 0, false
+		for _, bundle := range page {
+			_, to := f.route(bundle.Key)
+			parts, size, unsplit = parts|to, size+len(bundle.Value), unsplit || to.len() > 1
+		}
+		if unsplit {
+			size = 0 // so that one round has every part
+		}
+		const envelopeBytes = 128
+		if err := f.shared(ctx, parts, size/envelopeBytes, func(r *round, limit int) (int, error) { return r.receive(page, limit) }); err != nil {
+			return true, err
+		}
+	}
+	return true, nil
+}
+
+// receive handles up to limit of the messages for its parts in a page of the inbox, and returns how many.
+func (r *round) receive(page []kv.Pair, limit int) (taken int, err error) {
+	var keys [][]byte
+	for _, bundle := range page {
+		if _, to := r.route(bundle.Key); to&r.held != 0 {
+			keys = append(keys, bundle.Key)
+		}
+	}
+	bundles := make([][]envelope, len(keys)) // read again, since another node may have got there first
+	err = r.tx.Get(r.ctx, keys, func(i int, value []byte) error { return decode(kv.Pair{Key: keys[i], Value: value}, &bundles[i]) })
 	if err != nil {
 		return 0, err
 	}
 	byKey := map[string]*job{}
 	for i := 0; i < len(bundles) && taken < limit; i++ {
-		var envelopes []envelope
-		if err := decode(bundles[i], &envelopes); err != nil {
-			return 0, err
-		}
+		envelopes := bundles[i]
 		if n := limit - taken; n < len(envelopes) {
-			r.tx.Put(bundles[i].Key, encode(envelopes[n:]))
+			r.tx.Put(keys[i], encode(envelopes[n:]))
 			envelopes = envelopes[:n]
 		} else {
-			r.tx.Delete(bundles[i].Key)
+			r.tx.Delete(keys[i])
 		}
 		for _, l := range envelopes {
 			if byKey[l.Key] == nil {
 				byKey[l.Key] = &job{key: l.Key}
 			}
+			l.At = max(cmp.Or(l.At, r.now), r.horizons[r.partOf(l.Key)])
 			if err := byKey[l.Key].add(l); err != nil {
 				return 0, err
 			}
-			r.header.External = r.header.External || l.FromTable != r.name
+			if l.FromTable != r.name {
+				r.part(l.Key).External = true
+			}
 		}
 		taken += len(envelopes)
 	}
@@ -112,7 +163,7 @@ func (r *round) receive(limit int) (taken int, err error) {
 
 func (j *job) add(l envelope) error {
 	input, err := l.input()
-	j.inputs, j.envelopes = append(j.inputs, input), append(j.envelopes, l)
+	j.inputs, j.envelopes, j.times = append(j.inputs, input), append(j.envelopes, l), append(j.times, l.At)
 	return err
 }
 

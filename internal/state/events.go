@@ -15,12 +15,21 @@ import (
 // maxEventBytes bounds the events that a round holds in memory.
 const maxEventBytes = 64 << 20
 
-// resolve returns where this node goes on, given what the store says.
-func (t *Table) resolve(h *header) progress {
-	old, known := h.Nodes[t.engine.opts.Events.ID()]
-	epoch := t.source.Epoch()
-	oldest := t.source.Snapshot().Oldest
-	fresh := progress{From: t.config.From, Epoch: epoch, Build: h.Build, First: oldest, Next: oldest}
+// extent is the positions that the event table holds.
+type extent struct{ epoch, oldest, to int64 }
+
+func (t *Table) end() extent {
+	if t.source == nil {
+		return extent{}
+	}
+	epoch, snapshot := t.source.Epoch(), t.source.Snapshot()
+	return extent{epoch, snapshot.Oldest, snapshot.To}
+}
+
+// resolve returns where a part goes on in this log, given what the store says.
+func (t *Table) resolve(h *header, p *part, end extent) progress {
+	old, known := p.Logs[t.engine.opts.Events.ID()]
+	fresh := progress{From: t.config.From, Epoch: end.epoch, Build: h.Build, First: end.oldest, Next: end.oldest, Passed: old.Passed}
 	switch sameRows := old.From == fresh.From && old.Epoch == fresh.Epoch; {
 	case !known:
 		return fresh
@@ -28,68 +37,167 @@ func (t *Table) resolve(h *header) progress {
 		fresh.Gap = old.Build == h.Build && (old.Gap || old.Next > old.First)
 		return fresh
 	case old.Build != h.Build:
-		fresh.Replay = min(max(old.Next, old.Replay), t.source.Snapshot().To)
+		fresh.Replay = min(max(old.Next, old.Replay), end.to)
 		return fresh
-	case old.Next < oldest: // its cursor was dropped for a time
-		old.Next, old.Gap = oldest, true
+	case old.Next < end.oldest: // its cursor was dropped for a time
+		old.Next, old.Gap = end.oldest, true
 	}
 	return old
 }
 
-// advance runs a round of events, and reports whether there was one to run.
+// behind returns the least progress among the parts, which differ only if some rounds of a step have failed.
+func (t *Table) behind(h *header, end extent) progress {
+	least := t.resolve(h, &h.parts[0], end)
+	for id := range h.parts {
+		if at := t.resolve(h, &h.parts[id], end); at.Next < least.Next {
+			least = at
+		}
+	}
+	return least
+}
+
+// ahead reports whether this log should pause for others that are far behind it.
+func (t *Table) ahead(h *header) bool {
+	if h.sum(func(p *part) int64 { return p.Waiting }) < maxWaiting {
+		return false
+	}
+	logs := t.engine.logs()
+	return h.where(func(p *part) bool {
+		horizon, _ := t.horizon(h, p, 0, logs)
+		return p.Logs[t.engine.opts.Events.ID()].Passed <= horizon
+	}) == 0
+}
+
+// stretch is the events that some parts take in one step.
+type stretch struct {
+	parts    partSet
+	build    int64
+	end      extent
+	from, to int64
+	replayed bool
+
+	events  *column.Batch
+	times   []int64 // when each arrived, if the table is timed or any may have to wait
+	narrow  bool
+	keyless int
+	groups  []group
+	rows    []int32
+}
+
+// plan returns the parts that are furthest behind, and how far they may go before others join them.
+func (t *Table) plan(h *header) (*stretch, error) {
+	end := t.end()
+	least := t.behind(h, end)
+	s := &stretch{build: h.Build, end: end, from: least.Next, to: end.to, replayed: least.Next < least.Replay}
+	for id := range h.parts {
+		switch at := t.resolve(h, &h.parts[id], end); {
+		case at.Next > end.to:
+			return nil, fmt.Errorf("the state reflects %d events of table %s on this node, which has only %d, as after a restore from a backup; "+
+				"run `hotfoot state rebuild %s`", at.Next, at.From, end.to, t.name)
+		case at.Next > s.from:
+			s.to = min(s.to, at.Next)
+		case at.Next < at.Replay != s.replayed, at.Next == end.to && at == h.parts[id].Logs[t.engine.opts.Events.ID()]:
+		default:
+			if s.parts |= 1 << id; s.replayed {
+				s.to = min(s.to, at.Replay)
+			}
+		}
+	}
+	return s, nil
+}
+
+// advance runs a step of events, and reports whether there was one to run.
 func (f *follower) advance(ctx context.Context) (bool, error) {
-	h, err := f.readHeader(ctx, f.engine.opts.Store)
+	if f.source == nil {
+		return false, nil
+	}
+	h, err := f.readHeader(ctx, f.engine.opts.Store, f.all())
 	if err != nil {
 		return false, err
 	}
-	if f.seen.Store(&h); f.source == nil {
-		return false, nil
+	f.see(h, f.all())
+	started := time.Now()
+	s, err := f.plan(&h)
+	if err != nil {
+		return false, err
 	}
-	node, started := f.engine.opts.Events.ID(), time.Now()
-	at, layout, snapshot := f.resolve(&h), f.source.Layout(), f.source.Snapshot()
-	switch f.stored = min(at.Next, snapshot.To); {
-	case at.Next > snapshot.To:
-		return false, fmt.Errorf("the state reflects %d events of table %s on this node, which has only %d, as after a restore from a backup; "+
-			"run `hotfoot state rebuild %s`", at.Next, at.From, snapshot.To, f.name)
-	case at.Next == snapshot.To && at == h.Nodes[node]:
-		return false, nil
-	case at.Next < f.cursor.Position(): // hold the rows that are to be read again
-		if err := f.cursor.Save(at.Next, f.cursor.State()); err != nil {
+	if f.stored = s.from; s.from < f.cursor.Position() { // hold the rows that are to be read again
+		if err := f.cursor.Save(s.from, f.cursor.State()); err != nil {
 			return false, err
 		}
 	}
-
-	replayed, whole := at.Next < at.Replay, f.config.Reads == nil || h.Parked > 0 || f.feed.widen
-	if !f.feed.open() || f.feed.next != at.Next || whole && f.feed.narrow {
-		if replayed {
-			snapshot.To = at.Replay
-		}
-		f.feed.start(f.source, storage.Scan{From: at.Next, To: snapshot.To, Columns: f.columns(snapshot.Schema, whole), Layout: layout, Ordered: true}, !whole)
+	if s.parts == 0 || f.ahead(&h) {
+		return false, nil
 	}
-	events, err := f.feed.take(f.limit)
-	if err == nil {
-		at.Next = f.feed.next
-		err = f.round(ctx, func(r *round) (int, error) {
-			if r.header.Build != h.Build || r.header.Nodes[node] != h.Nodes[node] {
-				return 0, errRedo // a rebuild has begun, or a commit that seemed to fail did not
-			}
-			if r.header.Nodes == nil {
-				r.header.Nodes = map[string]progress{}
-			}
-			r.header.Nodes[node], r.replayed, r.narrow = at, replayed, f.feed.narrow
-			return events.Rows, r.apply(events)
-		})
+	if err = f.read(&h, s); err == nil {
+		err = f.step(ctx, s.parts, len(s.groups), func(r *round) (int, error) { return r.take(s) })
 	}
 	if f.feed.widen = errors.Is(err, errNarrow); err != nil {
-		if f.feed.close(); f.feed.widen || errors.Is(err, errRedo) {
+		if f.feed.close(); f.feed.widen || errors.Is(err, errRedo) || errors.Is(err, storage.ErrAltered) {
 			return true, nil
 		}
 		return false, err
 	}
-	if f.stored = at.Next; !f.feed.open() && f.source.Snapshot().To-at.Next < int64(f.limit) {
+	if f.stored = f.behind(f.seen.Load(), s.end).Next; !f.feed.open() && f.source.Snapshot().To-f.stored < int64(f.limit) {
 		f.gather = time.Now().Add(min(gatherFactor*time.Since(started), maxGather))
 	}
 	return true, nil
+}
+
+// read fills in a stretch, which it may shorten.
+func (f *follower) read(h *header, s *stretch) (err error) {
+	mayWait := f.feed.widen || f.isTimed(h) && len(f.engine.logs()) > 1 || h.where(func(p *part) bool { return p.Parked+p.Backlogs+p.Held > 0 }) != 0
+	whole, timed := mayWait || f.config.Reads == nil, mayWait || f.isTimed(h)
+	if !f.feed.open() || f.feed.next != s.from || f.feed.scan.To > s.to || whole && f.feed.narrow {
+		layout := f.source.Layout()
+		f.feed.start(f.source, storage.Scan{From: s.from, To: s.to, Columns: f.columns(f.source.Schema(), whole), Layout: layout, Ordered: true}, !whole)
+	}
+	if s.events, s.times, err = f.feed.take(f.limit, timed); err != nil {
+		return err
+	}
+	if s.to, s.narrow = f.feed.next, f.feed.narrow; timed {
+		runs, err := f.source.Arrivals(s.from, s.to)
+		if err != nil {
+			return err
+		}
+		var at int64
+		for i, position := range s.times {
+			for ; len(runs) > 0 && runs[0].Position <= position; runs = runs[1:] {
+				at = max(at, runs[0].Time)
+			}
+			s.times[i] = at
+		}
+	}
+	s.groups, s.rows = groupRows(f.config.Key.Values(s.events))
+	s.keyless = s.events.Rows - len(s.rows)
+	for i := range s.groups {
+		s.groups[i].part = int32(f.partOf(s.groups[i].key))
+	}
+	return nil
+}
+
+// claim moves the round's parts past a stretch, if that is where they stand, and returns the time that each had passed.
+// So whoever else may think that the log is theirs, each event is taken once.
+func (r *round) claim(s *stretch) (floors [partCount]int64, err error) {
+	for id := range r.held.each {
+		p := &r.header.parts[id]
+		at := r.resolve(&r.header, p, s.end)
+		if r.header.Build != s.build || at.Next != s.from {
+			return floors, errRedo // a rebuild has begun, or a commit that seemed to fail did not
+		}
+		if at.Next, floors[id] = s.to, at.Passed; id == 0 {
+			at.Keyless += int64(s.keyless)
+		}
+		if len(s.times) > 0 && r.timed {
+			at.Passed = max(at.Passed, s.times[len(s.times)-1])
+		}
+		if p.Logs == nil {
+			p.Logs = map[string]progress{}
+		}
+		p.Logs[r.engine.opts.Events.ID()] = at
+	}
+	r.passTime()
+	return floors, nil
 }
 
 // columns returns all of a schema, or only what the table reads.
@@ -97,7 +205,7 @@ func (t *Table) columns(schema column.Schema, whole bool) column.Schema {
 	if whole {
 		return schema
 	}
-	wanted := append([]string{t.config.Key, LineageColumn}, t.config.Reads...)
+	wanted := slices.Concat(t.config.Key.Columns(), []string{LineageColumn}, t.config.Reads)
 	return slices.DeleteFunc(slices.Clone(schema), func(f column.Field) bool {
 		return !slices.ContainsFunc(wanted, func(name string) bool { return column.BelongsTo(f.Name, name) })
 	})
@@ -128,8 +236,8 @@ func (f *feed) close() {
 	f.scanner, f.batch = nil, nil
 }
 
-// take returns a copy of the next rows, and closes the feed if they are the last.
-func (f *feed) take(limit int) (_ *column.Batch, err error) {
+// take returns a copy of the next rows, with their positions if asked, and closes the feed if they are the last.
+func (f *feed) take(limit int, placed bool) (_ *column.Batch, positions []int64, err error) {
 	limit = min(limit, int(f.scan.To-f.next))
 	out := column.NewBatch(f.scan.Columns)
 	for out.Rows < limit && out.Size() < maxEventBytes {
@@ -138,7 +246,7 @@ func (f *feed) take(limit int) (_ *column.Batch, err error) {
 				f.next = f.scan.To
 				break
 			} else if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 			f.used = 0
 		}
@@ -146,13 +254,16 @@ func (f *feed) take(limit int) (_ *column.Batch, err error) {
 		if out.Append(f.batch.Slice(f.used, f.used+n)); out.Rows == n && n > 0 {
 			reserve(out, min(float64(limit)/float64(n), maxEventBytes/float64(out.Size()+1)+1))
 		}
+		for i := 0; i < n && placed; i++ {
+			positions = append(positions, f.scanner.Rest(f.used+i).From)
+		}
 		f.used += n
 		f.next = f.scanner.Rest(f.used).From
 	}
 	if f.next >= f.scan.To {
 		f.close()
 	}
-	return out, nil
+	return out, positions, nil
 }
 
 // reserve makes room for a batch to grow to so many times its size, which append would do by many copies.
@@ -166,27 +277,52 @@ func reserve(b *column.Batch, times float64) {
 
 func grown[T any](s []T, times float64) []T { return slices.Grow(s, int(float64(len(s))*(times-1))) }
 
-// apply gives each key its events. An event with no key is for no grain.
-func (r *round) apply(events *column.Batch) error {
-	for _, c := range events.Values(LineageColumn) {
-		lineages, _ := column.Convert(&c.Vector, column.Int64) // what is no integer becomes null
-		r.lineages = append(r.lineages, &column.Column{Vector: lineages})
+// take gives each key of the round's parts its events, or holds them for other logs, and returns about how many there are.
+func (r *round) take(s *stretch) (int, error) {
+	floors, err := r.claim(s)
+	inputs, holding := s.events.Rows*r.held.len()/s.parts.len(), r.timed && (len(r.logs) > 1 || r.header.where(func(p *part) bool { return p.Held != 0 }) != 0)
+	switch {
+	case err != nil:
+		return 0, err
+	case r.timed && len(s.times) < s.events.Rows:
+		return 0, errRedo
+	case holding && s.narrow:
+		return 0, errNarrow
+	case holding:
+		return inputs, r.post(s, &floors)
 	}
-	groups, rows := groupRows(events.Values(r.config.Key))
-	return r.deliver(len(groups), func(w *workspace, from, to int) ([]job, error) {
-		own := rows[groups[from].start : groups[to-1].start+groups[to-1].rows]
-		jobs, inputs := zeroed(&w.jobs, to-from), zeroed(&w.inputs, len(own))
-		batch := events
-		if r.narrow && r.lineages == nil { // a few columns are quicker to gather in one pass than to visit row by row
-			batch = events.Take(own)
+	groups := s.groups
+	if r.held != r.all() {
+		groups = nil
+		for _, g := range s.groups {
+			if r.held.has(int(g.part)) {
+				groups = append(groups, g)
+			}
+		}
+	}
+	r.replayed, r.narrow = func(*column.Batch) bool { return s.replayed }, s.narrow
+	return inputs, r.deliver(len(groups), func(w *workspace, from, to int) []job {
+		own, times := w.rows[:0], w.times[:0]
+		for _, g := range groups[from:to] {
+			own = append(own, s.rows[g.start:][:g.rows]...)
+			for i := g.start; i < g.start+g.rows && s.times != nil; i++ {
+				times = append(times, max(s.times[s.rows[i]], floors[g.part]))
+			}
+		}
+		w.rows, w.times = own, times
+		jobs, inputs, batch := zeroed(&w.jobs, to-from), zeroed(&w.inputs, len(own)), s.events
+		if r.narrow { // a few columns are quicker to gather in one pass than to visit row by row
+			batch = s.events.Take(own)
 			own = column.Sequence(own, len(own))
 		}
 		for i, row := range own {
 			inputs[i].Batch, inputs[i].Row = batch, int(row)
 		}
 		for i, g := range groups[from:to] {
-			jobs[i].key, jobs[i].inputs, inputs = g.key, inputs[:g.rows:g.rows], inputs[g.rows:]
+			if jobs[i].key, jobs[i].inputs, inputs = g.key, inputs[:g.rows:g.rows], inputs[g.rows:]; s.times != nil {
+				jobs[i].times, times = times[:g.rows], times[g.rows:]
+			}
 		}
-		return jobs, nil
+		return jobs
 	})
 }

@@ -15,9 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/hotfootdb/hotfoot/column"
+	"github.com/hotfootdb/hotfoot/internal/state/document"
 	"github.com/hotfootdb/hotfoot/internal/state/kv"
-	"github.com/hotfootdb/hotfoot/storage"
-	"github.com/hotfootdb/hotfoot/storage/storagetest"
 	"github.com/hotfootdb/hotfoot/storage/vfs"
 )
 
@@ -91,7 +90,7 @@ func (f handlerFunc) Handle(_ context.Context, grains []Grain) ([]Effects, error
 
 func TestAHandlerThatIsDownParksNothing(t *testing.T) {
 	var up atomic.Bool
-	n := start(t, TableConfig{Name: "s", From: "events", Key: "user", Handler: handlerFunc(func(grains []Grain) ([]Effects, error) {
+	n := start(t, TableConfig{Name: "s", From: "events", Key: document.NewKey("user"), Handler: handlerFunc(func(grains []Grain) ([]Effects, error) {
 		if !up.Load() {
 			return nil, errors.New("down")
 		}
@@ -108,7 +107,7 @@ func TestAHandlerThatIsDownParksNothing(t *testing.T) {
 
 func TestARoundThatIsTooLargeShrinks(t *testing.T) {
 	var seen atomic.Int64
-	n := start(t, TableConfig{Name: "s", From: "events", Key: "user", Handler: handlerFunc(func(grains []Grain) ([]Effects, error) {
+	n := start(t, TableConfig{Name: "s", From: "events", Key: document.NewKey("user"), Handler: handlerFunc(func(grains []Grain) ([]Effects, error) {
 		if len(grains[0].Inputs) > 3 {
 			return nil, ErrTooLarge
 		}
@@ -234,7 +233,7 @@ type unsure struct {
 	calls atomic.Int64
 }
 
-func (u *unsure) Update(ctx context.Context, lock string, change func(kv.Tx) error) error {
+func (u *unsure) Update(ctx context.Context, lock []string, change func(kv.Tx) error) error {
 	lost, call := errors.New("the connection was lost"), u.calls.Add(1)
 	err := u.Store.Update(ctx, lock, func(tx kv.Tx) error {
 		if err := change(tx); err != nil || call%7 != 0 {
@@ -368,38 +367,30 @@ func TestASlowScriptLeavesStateUnchanged(t *testing.T) {
 }
 
 func TestALostStoreIsNotTakenForANewOne(t *testing.T) {
-	n := start(t, mutating(t, "s", `{"$increment":{"n":1}}`)).add(column.Row{"user": "u"}).settle()
+	n := start(t, mutating(t, "s", `{"$increment":{"n":1}}`), TableConfig{Name: "api"}).add(column.Row{"user": "u"}).settle()
+	n.cutPower(rand.New(rand.NewPCG(1, 2)))
+	n.halt()
+	empty, anothers := start(t).opts.Store, start(t, n.tables...).opts.Store
+	open := func(store kv.Store, replacement string, tables ...TableConfig) error {
+		_, err := New(t.Context(), Options{Events: n.events, Store: store, Tables: tables, Replacement: replacement})
+		return err
+	}
+	for _, table := range n.tables {
+		require.ErrorContains(t, open(anothers, "", table), "stateStore.replacement")
+		require.ErrorContains(t, open(empty, "", table), "stateStore.replacement")
+	}
+	_, id, _ := strings.Cut(strings.TrimSuffix(open(empty, "", n.tables...).Error(), "`"), "replacement: ")
+	require.Error(t, open(anothers, id, n.tables...))
+	require.NoError(t, open(empty, id, n.tables...))
+	require.Error(t, open(n.opts.Store, "", n.tables...), "the old one is now the stranger")
+	require.ErrorContains(t, open(empty, "", n.tables...), "`hotfoot cursor drop events state:s`")
 	n.stop()
-	n.shared = start(t).opts.Store
-	events := storagetest.OpenWith(t, storage.Options{Dir: "/data", FS: n.files, Tables: []storage.TableConfig{{Name: "events", Cursors: []string{"state:s"}}}})
-	_, err := New(t.Context(), Options{Events: events, Store: n.shared, Tables: n.tables})
-	require.ErrorContains(t, err, "`hotfoot cursor drop events state:s`")
-	require.NoError(t, events.Close())
-
-	offline := storagetest.OpenWith(t, storage.Options{Dir: "/data", FS: n.files})
-	require.NoError(t, errors.Join(offline.Stored("events").DropCursor("state:s"), offline.Close(), n.files.Remove("/data/"+IDFile)))
+	n.shared, n.replacement = empty, id
 	require.Equal(t, `{"n":1}`, n.start().settle().doc("s", "u"))
 }
 
-func TestALostStoreIsNoticedByATableWithNoEvents(t *testing.T) {
-	n := start(t, TableConfig{Name: "s"})
-	n.mutate("s", "k", `{"$set":{"n":1}}`)
-	n.cutPower(rand.New(rand.NewPCG(1, 2)))
-	require.Equal(t, `{"n":1}`, n.doc("s", "k"))
-
-	empty, anothers := start(t).opts.Store, start(t, n.tables...).opts.Store
-	for _, store := range []kv.Store{empty, anothers} {
-		_, err := New(t.Context(), Options{Events: n.events, Store: store, Tables: n.tables})
-		require.ErrorContains(t, err, "remove /data/STATE_ID")
-	}
-	n.stop()
-	require.NoError(t, n.files.Remove("/data/"+IDFile))
-	n.shared = empty
-	require.Empty(t, n.start().doc("s", "k"))
-}
-
 func TestAHandlerMayStopEarly(t *testing.T) {
-	n := start(t, TableConfig{Name: "s", From: "events", Key: "user", Handler: handlerFunc(func(grains []Grain) ([]Effects, error) {
+	n := start(t, TableConfig{Name: "s", From: "events", Key: document.NewKey("user"), Handler: handlerFunc(func(grains []Grain) ([]Effects, error) {
 		first := grains[0].Inputs[0]
 		return []Effects{{Handled: 1, Emits: []Emit{{Table: "out", Event: encode(first.Batch.Row(first.Row))}}}}, nil
 	})})

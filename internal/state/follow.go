@@ -16,12 +16,14 @@ const (
 	maxInputs = 1 << 20
 	// firstInputs is where a handler starts, until its speed is known.
 	firstInputs = 4096
-	// roundTime is the most that a round should take, since the table's other writers wait for it. With
+	// roundTime is the most that a round should take, since its parts' other writers wait for it. With
 	// much less, a table that is behind would fold fewer events into each write, and fall further behind.
 	roundTime = 4 * time.Second
 	// A table that has caught up lets events gather for a few times as long as its last round took. So
 	// a quiet one answers at once, and a busy one spends its time folding rather than writing.
 	gatherFactor, maxGather = 4, time.Second
+	// timerSlack is the longest that timers are left to gather, and how often a table with timers looks at what other logs have passed.
+	timerSlack = 200 * time.Millisecond
 	// pollEvery is how soon a node finds the messages and retries of another that has stopped.
 	pollEvery = 5 * time.Second
 	// stopGrace is how long each worker may go on catching up once it is told to stop.
@@ -69,15 +71,18 @@ func (t *Table) retryLoop(ctx context.Context, stuck *atomic.Pointer[failure], w
 	}
 }
 
-// follower gives a table its retries, messages and events. Being one goroutine, it
+// follower gives a table its queues, messages, events and timers. Being one goroutine, it
 // takes in no more events while the messages that they caused are piling up.
 type follower struct {
 	*Table
-	limit  int // inputs in a round
-	feed   feed
-	gather time.Time // until when events are left to gather
-	stored int64     // the position in the state store
-	saved  time.Time // when the cursor last followed it
+	limit   int // inputs in the rounds of one step
+	feed    feed
+	retimer *retimer
+	gather  time.Time // until when events are left to gather
+	quiet   time.Time // and timers
+	looked  int64     // the wakeups up to this time have had their turn, and any that are left wait for something else
+	stored  int64     // the position in the state store
+	saved   time.Time // when the cursor last followed it
 }
 
 func (t *Table) follow(ctx context.Context) {
@@ -91,71 +96,88 @@ func (t *Table) follow(ctx context.Context) {
 	}
 }
 
-// catchUp runs rounds until there is no more to do for now.
+// catchUp takes a step of each kind by turns, until there is no more to do for now.
 func (f *follower) catchUp(ctx, running context.Context) error {
 	defer f.feed.close()
-	for {
-		_, err := f.drain(ctx, releases, (*round).resume, maxRoundTime)
-		if err != nil {
-			return err
-		}
-		more, err := f.drain(ctx, inboxes, (*round).receive, roundTime)
-		if err != nil {
-			return err
-		}
-		took := false
-		if f.feed.open() || running.Err() != nil || !time.Now().Before(f.gather) {
-			// The cursor follows only a position that has just been read, since a rebuild may have taken both back.
-			if took, err = f.advance(ctx); err == nil && time.Since(f.saved) >= maxGather {
-				err = f.saveCursor()
-			}
-			if err != nil {
-				return err
-			}
-		}
-		if !more && !took {
-			return nil
-		}
-		f.followErr.Store(nil)
-	}
-}
-
-// drain runs rounds while there are keys of a kind, and reports whether it ran out of time first.
-func (f *follower) drain(ctx context.Context, kind byte, take func(r *round, limit int) (int, error), most time.Duration) (more bool, err error) {
-	for started := time.Now(); time.Since(started) < most; {
-		if f.engine.draining() {
+	events := func(ctx context.Context) (took bool, err error) {
+		if !f.feed.open() && running.Err() == nil && time.Now().Before(f.gather) && (time.Now().Before(f.quiet) || !f.holdsUp(f.seen.Load())) {
 			return false, nil
 		}
-		waiting, _, err := f.engine.opts.Store.Scan(ctx, kv.Prefix(prefix(kind, f.name), 1))
-		if len(waiting) == 0 || err != nil {
-			return false, err
+		// The cursor follows only a position that has just been read, since a rebuild may have taken both back.
+		if took, err = f.advance(ctx); err == nil && time.Since(f.saved) >= maxGather {
+			err = f.saveCursor()
 		}
-		err = f.round(ctx, func(r *round) (int, error) {
-			if f.engine.draining() { // asked again under the lock, which Idle relies on
-				return 0, errRedo
+		return took, err
+	}
+	for more := true; more; f.followErr.Store(nil) {
+		h, err := f.readHeader(ctx, f.engine.opts.Store, f.all())
+		if err != nil {
+			return err
+		}
+		f.see(h, f.all())
+		more = false
+		for _, step := range []func(context.Context) (bool, error){f.retime, f.resume, f.receive, f.merge, events, f.fire} {
+			took, err := step(ctx)
+			if err != nil && !errors.Is(err, errRedo) {
+				return err
 			}
-			return take(r, f.limit)
-		})
-		if err != nil && !errors.Is(err, errRedo) {
-			return false, err
+			more = more || took
 		}
 	}
-	return true, nil
+	return nil
+}
+
+// waiting returns the first of the table's keys of a kind, unless the node is to leave them to others.
+func (f *follower) waiting(ctx context.Context, kind byte) (page []kv.Pair, err error) {
+	if !f.engine.draining() {
+		page, _, err = f.engine.opts.Store.Scan(ctx, kv.Prefix(prefix(kind, f.name), MaxPage))
+	}
+	return page, err
+}
+
+func (f *follower) merge(ctx context.Context) (bool, error) {
+	parts, _ := f.due(f.seen.Load())
+	return parts != 0, f.shared(ctx, parts, maxInputs, (*round).merge)
+}
+
+func (f *follower) fire(ctx context.Context) (bool, error) {
+	_, parts := f.due(f.seen.Load())
+	started := time.Now()
+	if parts == 0 || started.Before(f.quiet) {
+		return false, nil
+	}
+	err := f.shared(ctx, parts, maxInputs, (*round).fire)
+	f.quiet = started.Add(min((gatherFactor+1)*time.Since(started), timerSlack))
+	return true, err
+}
+
+// shared runs a step of the work that any node may do. On one that is draining, its rounds only say what time it has passed.
+func (f *follower) shared(ctx context.Context, parts partSet, inputs int, take func(r *round, limit int) (int, error)) error {
+	return f.step(ctx, parts, inputs, func(r *round) (int, error) {
+		if f.engine.draining() { // asked under the lock, which Idle relies on
+			return 0, nil
+		}
+		return take(r, max(f.limit*r.held.len()/parts.len(), 1))
+	})
 }
 
 var errRedo = errors.New("the round must be made again")
 
-// round runs a round, which says how many inputs it has, and sizes the next by how it went.
-func (f *follower) round(ctx context.Context, run func(*round) (inputs int, err error)) error {
-	var inputs int
-	var took time.Duration
-	err := f.update(ctx, func(r *round) (err error) {
-		started := time.Now()
-		inputs, err = run(r)
-		took = time.Since(started)
-		return err
+// step runs rounds that cover some parts, each of which says how many inputs it has, and sizes the next step by how they went.
+func (f *follower) step(ctx context.Context, parts partSet, estimate int, run func(*round) (inputs int, err error)) error {
+	if parts == 0 {
+		return nil
+	}
+	var total atomic.Int64
+	started := time.Now()
+	err := f.inLanes(parts, estimate, func(lane partSet) error {
+		return f.update(ctx, lane, func(r *round) error {
+			n, err := run(r)
+			total.Add(int64(n))
+			return err
+		})
 	})
-	switch {
+	switch inputs, took := int(total.Load()), time.Since(started); {
 	case errors.Is(err, ErrTooLarge) && f.limit > 1:
 		if inputs > 0 {
 			f.limit = min(f.limit, inputs)
@@ -168,10 +190,10 @@ func (f *follower) round(ctx context.Context, run func(*round) (inputs int, err 
 		f.limit = max(min(f.limit, inputs)/8, 1)
 	case err != nil:
 	case took > 2*roundTime && f.config.Mutate == nil:
-		f.limit = max(inputs/2, 1)
-	case took < roundTime/4 && inputs >= f.limit:
+		f.limit = max(min(f.limit, inputs)/2, 1)
+	case took < roundTime/4 && 2*inputs > f.limit:
 		f.limit = min(4*f.limit, maxInputs)
-	case took < roundTime && inputs >= f.limit:
+	case took < roundTime && 2*inputs > f.limit:
 		f.limit = min(2*f.limit, maxInputs)
 	}
 	return err
@@ -179,15 +201,30 @@ func (f *follower) round(ctx context.Context, run func(*round) (inputs int, err 
 
 // wait returns when there may be more to do.
 func (f *follower) wait(ctx context.Context) {
-	pause, gathering := pollEvery, time.Until(f.gather)
-	if gathering > 0 {
-		pause = gathering
-	} else if f.cursor != nil && f.cursor.Position() != f.stored {
+	h, pause, gathering := f.seen.Load(), pollEvery, time.Until(f.gather)
+	if several := len(f.engine.logs()) > 1; several && f.isTimed(h) {
+		pause = timerSlack
+	} else if several && f.config.Handler != nil || f.cursor != nil && f.cursor.Position() != f.stored {
 		pause = maxGather
+	}
+	if gathering > 0 {
+		pause = min(pause, gathering)
+	}
+	now, wake := f.engine.opts.Events.Horizon(), int64(never)
+	for _, p := range h.parts {
+		if p.Wake > f.looked {
+			wake = min(wake, p.Wake)
+		}
+	}
+	var due <-chan time.Time
+	if quiet := time.Until(f.quiet); quiet > 0 {
+		pause = min(pause, quiet)
+	} else if f.looked = now; wake != never {
+		due = f.engine.opts.Events.Clock().After(time.Duration(wake-now) * time.Microsecond)
 	}
 	ctx, cancel := context.WithTimeout(ctx, pause)
 	defer cancel()
-	if f.source != nil && gathering <= 0 {
+	if f.source != nil && gathering <= 0 && !f.ahead(h) {
 		go func(position int64) {
 			if f.source.Wait(ctx, position) == nil {
 				cancel()
@@ -196,6 +233,7 @@ func (f *follower) wait(ctx context.Context) {
 	}
 	select {
 	case <-f.work:
+	case <-due:
 	case <-ctx.Done():
 	}
 }

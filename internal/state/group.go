@@ -15,6 +15,7 @@ import (
 type group struct {
 	key             string
 	id, start, rows int32
+	part            int32
 }
 
 // groupRows returns the keys in order, and a list of the rows by key and then position.

@@ -1,14 +1,16 @@
 // Package state keeps a JSON document and sorted maps for each key of a state table, and changes
-// them through the API, from a table's events, and by messages between keys.
+// them through the API, from a table's events, by messages between keys and by timers.
 //
-// All changes are made in rounds. A round is one transaction of the key-value store, under its
-// table's lock, and holds everything that must happen once: documents and maps, the position in
-// the event table, idempotency keys, messages and emitted events. Within a round, keys run in
+// A table's keys are spread over parts by their hash, and all changes are made in rounds. A round is one
+// transaction of the key-value store, under the locks of some parts, and holds everything that must happen
+// once: documents, maps and timers, those parts' position in the log, idempotency keys, messages and emitted
+// events. Rounds of different parts run at once, on one node or several. Within a round, keys run in
 // parallel and each key's inputs run in order. A round that fails leaves no trace and is run again.
 package state
 
 import (
 	"context"
+	"time"
 
 	"github.com/hotfootdb/hotfoot/column"
 )
@@ -30,16 +32,16 @@ type Grain struct {
 	Inputs   []Input // in order; at least one, and for a busy key very many
 }
 
-// Input is an event, a message or an action.
+// Input is an event, a message, an action or a timer.
 type Input struct {
 	Batch   *column.Batch // with Row, an event; nil for the others
 	Row     int
 	Message *Message
 }
 
-// Message is what another grain has sent or, if it names an Action, what a client has.
+// Message is what another grain has sent or, if it names an Action, what a client has. If it names a Timer, that has fallen due.
 type Message struct {
-	Action             string
+	Action, Timer      string
 	FromTable, FromKey string // empty for an action
 	Body               []byte // any JSON value
 }
@@ -52,12 +54,13 @@ type Effects struct {
 	Emits    []Emit
 	Sends    []Send
 	Replies  []Reply
+	Timers   []Timer
 	// Handled, if not zero, says that these are the effects of only that many inputs. The rest are given again.
 	Handled int
 
 	// Err means that an input failed, and voids the other effects. Failed is that input's index, or
 	// Unknown. The inputs before it are then handled again without it. An action's error goes to its
-	// caller; an event or a message that keeps failing parks the key.
+	// caller; any other that keeps failing parks the key.
 	Err    error
 	Failed int
 }
@@ -83,6 +86,15 @@ type Send struct {
 	Input      int // the index of its cause, by which loops are traced
 	Table, Key string
 	Body       []byte // any JSON value
+}
+
+// Timer sets, moves or cancels one of the grain's timers. A handler need not look out for one that falls due among its
+// inputs: those effects are dropped, and it is given the inputs before that time again.
+type Timer struct {
+	Input  int // the index of its cause, from whose arrival it counts
+	Name   string
+	After  time.Duration // as Delay gives it
+	Cancel bool
 }
 
 // Reply answers an action. An action without one is answered with null.

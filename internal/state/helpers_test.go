@@ -38,6 +38,9 @@ type node struct {
 	halt   func() // stops the engine, and leaves its stores open
 	stop   func()
 	refuse error // is what Accepting says
+	logs   func() map[string]bool
+
+	replacement string
 }
 
 func start(t testing.TB, tables ...TableConfig) *node {
@@ -68,7 +71,7 @@ func (n *node) start() *node {
 			}
 			return emitter{events}.Emit(ctx, "out", rows, mark)
 		},
-		Accepting: func() error { return n.refuse },
+		Accepting: func() error { return n.refuse }, Logs: n.logs, Replacement: n.replacement,
 	})
 	require.NoError(n.t, err)
 	ctx, cancel := context.WithCancel(context.Background())
@@ -111,13 +114,13 @@ func (e emitter) Emit(ctx context.Context, table string, events [][]byte, mark s
 func mutating(t testing.TB, name, mutation string) TableConfig {
 	template, err := document.ParseTemplate([]byte(mutation))
 	require.NoError(t, err)
-	return TableConfig{Name: name, From: "events", Key: "user", Mutate: template}
+	return TableConfig{Name: name, From: "events", Key: document.NewKey("user"), Mutate: template}
 }
 
 func scripted(t testing.TB, name, source string) TableConfig {
 	s, err := script.Compile(name, source, "", script.Env{})
 	require.NoError(t, err)
-	return TableConfig{Name: name, From: "events", Key: "user", Handler: Lua(s), Reads: LuaReads(s)}
+	return TableConfig{Name: name, From: "events", Key: document.NewKey("user"), Handler: Lua(s), Reads: LuaReads(s)}
 }
 
 func (n *node) table(name string) *Table {

@@ -12,7 +12,7 @@ import (
 )
 
 // Lua returns the handler that a script defines with on_event(grain, event),
-// on_message(grain, message, sender) and action_NAME(grain, arguments).
+// on_message(grain, message, sender), on_timer(grain, name) and action_NAME(grain, arguments).
 func Lua(s *script.Script) Handler { return luaHandler{s} }
 
 // LuaReads returns TableConfig.Reads for a script that is never updated.
@@ -55,7 +55,7 @@ type session struct {
 	event   func(*column.Batch, int) lua.LValue
 
 	grainMeta, mapsMeta, mapMeta *lua.LTable
-	emit, send                   *lua.LFunction
+	emit, send, after            *lua.LFunction
 
 	current *luaGrain // nil between grains
 }
@@ -73,7 +73,7 @@ type luaGrain struct {
 
 func newSession(ctx context.Context, vm *script.VM) *session {
 	s := &session{ctx: ctx, vm: vm, onEvent: vm.Func("on_event"), event: vm.KeptRows()}
-	s.emit, s.send = vm.L.NewFunction(s.luaEmit), vm.L.NewFunction(s.luaSend)
+	s.emit, s.send, s.after = vm.L.NewFunction(s.luaEmit), vm.L.NewFunction(s.luaSend), vm.L.NewFunction(s.luaAfter)
 	s.grainMeta = s.metatable(vm.L.NewFunction(s.readField))
 	s.grainMeta.RawSetString("__newindex", vm.L.NewFunction(s.writeField))
 	return s
@@ -150,7 +150,9 @@ func (s *session) appendObject(dst []byte, v lua.LValue) ([]byte, error) {
 
 func (s *session) receive(self lua.LValue, m *Message) error {
 	name, sender := "action_"+m.Action, lua.LNil
-	if m.Action == "" {
+	if m.Timer != "" {
+		name = "on_timer"
+	} else if m.Action == "" {
 		from := s.vm.NewObject(2)
 		from.RawSetString("table", lua.LString(m.FromTable))
 		from.RawSetString("key", lua.LString(m.FromKey))
@@ -159,6 +161,10 @@ func (s *session) receive(self lua.LValue, m *Message) error {
 	fn := s.vm.Func(name)
 	if fn == nil {
 		return fmt.Errorf("the handler defines no function %s", name)
+	}
+	if m.Timer != "" {
+		_, err := s.vm.Call(s.ctx, fn, self, lua.LString(m.Timer))
+		return err
 	}
 	body, err := s.vm.FromJSON(m.Body)
 	if err != nil {
@@ -225,8 +231,10 @@ func (s *session) readField(l *lua.LState) int {
 		l.Push(s.emit)
 	case "send":
 		l.Push(s.send)
+	case "after":
+		l.Push(s.after)
 	default:
-		l.RaiseError("a grain has key, value, maps, emit and send, but no %.70q", name)
+		l.RaiseError("a grain has key, value, maps, emit, send and after, but no %.70q", name)
 	}
 	return 1
 }
@@ -240,7 +248,30 @@ func (s *session) writeField(l *lua.LState) int {
 	return 0
 }
 
+// atMost fails a method that is given more than n arguments, which would otherwise seem to have been understood.
+func atMost(l *lua.LState, n int, usage string) {
+	if l.GetTop()-1 > n {
+		l.RaiseError("%s takes no further argument", usage)
+	}
+}
+
+func (s *session) luaAfter(l *lua.LState) int {
+	atMost(l, 2, "grain:after(seconds, name)")
+	g := s.grain(l)
+	t := Timer{Input: g.input, Name: l.CheckString(3), Cancel: l.Get(2) == lua.LNil}
+	raise(l, checkName("a timer", t.Name))
+	if !t.Cancel {
+		var err error
+		t.After, err = Delay(float64(l.CheckNumber(2)))
+		raise(l, err)
+	}
+	g.count(l, len(t.Name))
+	g.effects.Timers = append(g.effects.Timers, t)
+	return 0
+}
+
 func (s *session) luaEmit(l *lua.LState) int {
+	atMost(l, 2, "grain:emit(table, event)")
 	g, table := s.grain(l), l.CheckString(2)
 	event, err := s.appendObject(nil, l.CheckAny(3))
 	raise(l, err)
@@ -250,6 +281,7 @@ func (s *session) luaEmit(l *lua.LState) int {
 }
 
 func (s *session) luaSend(l *lua.LState) int {
+	atMost(l, 3, "grain:send(table, key, message)")
 	g, table, key := s.grain(l), l.CheckString(2), grainKey(l, 3)
 	body, err := s.vm.AppendJSON(nil, l.Get(4))
 	raise(l, err)

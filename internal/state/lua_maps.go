@@ -96,6 +96,7 @@ func (s *session) pushJSON(l *lua.LState, text []byte) {
 }
 
 func (s *session) mapGet(l *lua.LState) int {
+	atMost(l, 1, "a map's get(key)")
 	m := s.sortedMap(l)
 	s.vm.Work(readSteps)
 	text, err := m.grain.maps.Get(s.ctx, m.name, s.mapKey(l, l.Get(2)))
@@ -105,6 +106,7 @@ func (s *session) mapGet(l *lua.LState) int {
 }
 
 func (s *session) mapPut(l *lua.LState) int {
+	atMost(l, 2, "a map's put(key, value)")
 	m := s.sortedMap(l)
 	c := MapChange{Map: m.name, Key: s.mapKey(l, l.Get(2))}
 	if value := l.Get(3); value != lua.LNil {
@@ -118,12 +120,13 @@ func (s *session) mapPut(l *lua.LState) int {
 }
 
 func (s *session) mapDelete(l *lua.LState) int {
-	l.SetTop(2)
+	atMost(l, 1, "a map's delete(key)")
 	return s.mapPut(l)
 }
 
 // mapScan returns an iterator over {from=, to=, reverse=, limit=}, which reads a page at a time.
 func (s *session) mapScan(l *lua.LState) int {
+	atMost(l, 1, "a map's scan{…}")
 	m, r, left := s.sortedMap(l), Range{Limit: firstPage}, math.MaxInt32
 	l.OptTable(2, l.CreateTable(0, 0)).ForEach(func(name, value lua.LValue) {
 		n, isNumber := value.(lua.LNumber)

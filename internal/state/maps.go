@@ -92,9 +92,32 @@ func (o *overlay) list() (changes []MapChange) {
 	return changes
 }
 
-func (r *round) putMaps(key string, o *overlay) {
-	stored := storedMaps{table: r.Table, key: key}
-	for _, c := range o.list() {
+// noMaps is the maps of a key that has expired.
+type noMaps struct{}
+
+func (noMaps) Get(context.Context, string, string) ([]byte, error)        { return nil, nil }
+func (noMaps) Scan(context.Context, string, Range) ([]Entry, bool, error) { return nil, false, nil }
+
+// findExpiredMaps leaves a job marked as expired only if it has stored entries to delete, since deleting a range is costly.
+func (j *job) findExpiredMaps(stored *storedMaps) (err error) {
+	r := stored.round
+	if j.expired {
+		j.expired, err = r.hasMaps()
+	}
+	if j.expired {
+		var some []kv.Pair
+		some, _, err = r.tx.Scan(r.ctx, kv.Prefix(r.sizedKey(entries, j.key), 1))
+		j.expired = len(some) > 0
+	}
+	return err
+}
+
+func (r *round) putMaps(j *job) {
+	if j.expired {
+		r.tx.DeleteRange(r.sizedKey(entries, j.key), kv.End(r.sizedKey(entries, j.key)))
+	}
+	stored := storedMaps{table: r.Table, key: j.key}
+	for _, c := range j.maps.list() {
 		if at := append(stored.prefix(c.Map), c.Key...); c.Value == nil {
 			r.tx.Delete(at)
 		} else {

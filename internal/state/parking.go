@@ -2,10 +2,10 @@ package state
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"time"
+	"slices"
 
 	"github.com/hotfootdb/hotfoot/column"
 	"github.com/hotfootdb/hotfoot/internal/state/kv"
@@ -14,85 +14,12 @@ import (
 // maxErrorBytes and maxShownBytes bound what a parking says, since it is rewritten as its queue grows.
 const maxErrorBytes, maxShownBytes = 2000, 4000
 
-// parking says why a key is parked. Its queue has the envelopes from Head up to Tail.
-type parking struct {
-	Error      string
-	Input      string // the one that failed, for people
-	Since      time.Time
-	Head, Tail int64
-}
-
-var (
-	errParked = errors.New("the key is parked")
-	// errNarrow makes a round start again with every column. A parked event is stored whole, since
-	// the handler that is mended may read columns that this one does not.
-	errNarrow = errors.New("the events lack columns")
-)
-
-// deliver runs jobs of new events or messages. Those of a parked key join its queue.
-func (r *round) deliver(n int, build builder) error {
-	anyParked := r.header.Parked > 0
-	return r.run(n, func(w *workspace, from, to int) ([]job, error) {
-		jobs, err := build(w, from, to)
-		if anyParked && err == nil {
-			err = r.findParked(jobs)
-		}
-		return jobs, err
-	}, r.park)
-}
-
-// findParked stops the jobs whose keys are parked.
-func (r *round) findParked(jobs []job) error {
-	records, err := r.load(parkings, keysOf(jobs))
-	for i := 0; i < len(jobs) && err == nil; i++ {
-		if j := &jobs[i]; records[i] != nil {
-			j.failure, j.parking = errParked, new(parking)
-			err = decode(kv.Pair{Key: r.key(parkings, j.key), Value: records[i]}, j.parking)
-		}
-	}
-	return err
-}
-
-// park queues the inputs that a job did not get through.
-func (r *round) park(j *job) error {
-	if j.failure == nil {
-		return nil
-	}
-	if r.narrow {
-		return errNarrow
-	}
-	p := j.parking
-	if p == nil {
-		p = new(parking)
-		r.explain(p, j)
-		r.header.Parked++
-	}
-	for i := j.done; i < len(j.inputs); i++ {
-		value := encode(r.envelopeOf(j, i))
-		if err := r.grow(len(value)); err != nil {
-			return err
-		}
-		r.tx.Put(numbered(r.sizedKey(queues, j.key), p.Tail), value)
-		p.Tail++
-	}
-	r.tx.Put(r.key(parkings, j.key), encode(p))
-	return nil
-}
-
-func (r *round) envelopeOf(j *job, i int) envelope {
-	if j.envelopes != nil {
-		return j.envelopes[i]
-	}
-	input := j.inputs[i]
-	l := envelope{Key: j.key, Event: column.AppendBatch(nil, input.Batch.Slice(input.Row, input.Row+1).Clone())}
-	l.Lineage, l.Replayed = r.origin(j, i)
-	return l
-}
-
-// explain records the failure of a job's next input.
-func (r *round) explain(p *parking, j *job) {
+// explain records the failure of a job's timer or next input.
+func (r *round) explain(p *queue, j *job) {
 	var shown []byte
-	if input := j.inputs[j.done]; input.Batch == nil {
+	if j.firing != nil {
+		shown, p.Timer = encode(map[string]string{"timer": j.firing.name}), j.firing.name
+	} else if input := j.inputs[j.done]; input.Batch == nil {
 		shown = j.envelopes[j.done].Body
 	} else {
 		row := input.Batch.Row(input.Row)
@@ -103,7 +30,7 @@ func (r *round) explain(p *parking, j *job) {
 		}
 		shown = encode(row)
 	}
-	p.Error, p.Input = shorten([]byte(j.failure.Error()), maxErrorBytes), shorten(shown, maxShownBytes)
+	p.Error, p.Input = cmp.Or(shorten([]byte(j.failure.Error()), maxErrorBytes), "it failed"), shorten(shown, maxShownBytes)
 	p.Since = r.engine.opts.Events.Clock().Now()
 }
 
@@ -116,7 +43,7 @@ func shorten(text []byte, most int) string {
 
 // Retry has a parked key's queue tried again, in the background. With skip, the input that failed is given up first.
 func (t *Table) Retry(ctx context.Context, key string, skip bool) error {
-	n, _, err := t.release(ctx, Range{From: key, To: key + "\x00"}, skip)
+	n, _, err := t.retry(ctx, 1<<t.partOf(key), Range{From: key, To: key + "\x00"}, skip)
 	if n == 0 && err == nil {
 		err = errorf(ErrNotFound, "the key %.100q of %s is not parked, or is already being retried", key, t.name)
 	}
@@ -127,16 +54,15 @@ func (t *Table) Retry(ctx context.Context, key string, skip bool) error {
 func (t *Table) RetryAll(ctx context.Context, skip bool) (total int, err error) {
 	for rest := new(Range); rest != nil && err == nil; {
 		var n int
-		n, rest, err = t.release(ctx, *rest, skip)
+		n, rest, err = t.retry(ctx, t.all(), *rest, skip)
 		total += n
 	}
 	return total, err
 }
 
-// release releases a page of parked keys. One that is already released is left alone: its first envelope has not failed.
-func (t *Table) release(ctx context.Context, keys Range, skip bool) (n int, rest *Range, err error) {
-	defer t.work.raise()
-	err = t.update(ctx, func(r *round) error {
+// retry releases a page of parked keys. One that is already released is left alone: its first envelope has not failed.
+func (t *Table) retry(ctx context.Context, parts partSet, keys Range, skip bool) (n int, rest *Range, err error) {
+	err = t.update(ctx, parts, func(r *round) error {
 		found, more, err := scan(r.ctx, r.tx, prefix(parkings, t.name), keys)
 		if err != nil {
 			return err
@@ -145,24 +71,38 @@ func (t *Table) release(ctx context.Context, keys Range, skip bool) (n int, rest
 			next, _ := keys.After(found[len(found)-1].Key)
 			rest = &next
 		}
-		for _, entry := range found {
-			var p parking
-			at := t.key(parkings, entry.Key)
-			released, err := kv.One(r.ctx, r.tx, t.key(releases, entry.Key))
-			if err = errors.Join(err, decode(kv.Pair{Key: at, Value: entry.Value}, &p)); err != nil {
-				return err
-			}
-			if released != nil {
-				continue
-			}
-			if n++; skip {
-				r.dequeue(entry.Key, &p, 1)
-			}
-			if r.settle(entry.Key, &p) {
-				r.tx.Put(t.key(releases, entry.Key), []byte{1})
+		jobs := make([]job, len(found))
+		for i := range found {
+			jobs[i].key = found[i].Key
+		}
+		released, err := r.load(releases, jobs)
+		if err != nil {
+			return err
+		}
+		idle := jobs[:0]
+		for i := range jobs {
+			if released[i] == nil {
+				idle = append(idle, jobs[i])
 			}
 		}
-		return nil
+		n = len(idle)
+		return r.reschedule(idle, func(j *job) error {
+			switch q := j.queue; {
+			case skip && q.Timer != "":
+				j.schedule.timers, q.Timer = without(j.schedule.timers, q.Timer), ""
+			case skip:
+				first, err := r.front(j.key, q, 1)
+				if err != nil {
+					return err
+				}
+				for _, p := range first {
+					r.dequeue(j.key, q, p.Key)
+				}
+			}
+			r.release(j.key)
+			r.putQueue(j.key, j.queue)
+			return nil
+		})
 	})
 	if err != nil {
 		return 0, nil, err
@@ -170,65 +110,80 @@ func (t *Table) release(ctx context.Context, keys Range, skip bool) (n int, rest
 	return n, rest, nil
 }
 
-func (r *round) dequeue(key string, p *parking, n int) {
-	for range n {
-		r.tx.Delete(numbered(r.sizedKey(queues, key), p.Head))
-		p.Head++
-	}
-}
-
-// settle stores a parking or, if its queue is empty, ends it.
-func (r *round) settle(key string, p *parking) (parked bool) {
-	if p.Head < p.Tail {
-		r.tx.Put(r.key(parkings, key), encode(p))
-		return true
-	}
-	r.tx.Delete(r.key(parkings, key))
-	r.tx.Delete(r.key(releases, key))
-	r.header.Parked--
-	return false
-}
-
-// resume handles up to limit envelopes from the queues of released keys, and returns how many.
-func (r *round) resume(limit int) (taken int, err error) {
-	released, _, err := scan(r.ctx, r.tx, prefix(releases, r.name), Range{})
-	var jobs []job
-	for i := 0; i < len(released) && taken < limit && err == nil; i++ {
-		var j job
-		j, err = r.queued(released[i].Key, limit-taken)
-		jobs, taken = append(jobs, j), taken+len(j.inputs)
-	}
-	if err != nil {
-		return 0, err
-	}
-	return taken, r.run(len(jobs), prebuilt(jobs), func(j *job) error {
-		if r.dequeue(j.key, j.parking, j.done); j.failure != nil {
-			r.explain(j.parking, j)
-			r.tx.Delete(r.key(releases, j.key))
+// RemoveParked shows remove each event of an event table, as a batch of one row, that waits in the state store: in a key's queue,
+// or for other logs. It takes out those for which that returns true. A parked key that loses its failed input is retried.
+func (e *Engine) RemoveParked(ctx context.Context, eventTable string, remove func(event *column.Batch, arrived int64) bool) (removed int, err error) {
+	for _, t := range e.Tables() {
+		for _, kind := range []byte{holds, queues} { // in the order in which an event passes through them
+			rest := kv.Prefix(prefix(kind, t.name), MaxPage)
+			for more := t.config.From == eventTable; more; {
+				var n int
+				err := t.update(ctx, t.all(), func(r *round) (err error) {
+					var page []kv.Pair
+					if page, more, err = r.tx.Scan(r.ctx, rest); len(page) == 0 {
+						return err
+					}
+					if rest.From = append(slices.Clip(page[len(page)-1].Key), 0); kind == holds {
+						n, err = r.removeHeld(page, remove)
+					} else {
+						n, err = r.removeQueued(page, remove)
+					}
+					return err
+				})
+				if err != nil {
+					return removed, err
+				}
+				removed += n
+			}
 		}
-		r.settle(j.key, j.parking)
+	}
+	return removed, nil
+}
+
+func (r *round) removeHeld(page []kv.Pair, remove func(*column.Batch, int64) bool) (removed int, err error) {
+	for _, p := range page {
+		h, err := r.decodeHold(p)
+		if err != nil {
+			return 0, err
+		}
+		kept := slices.DeleteFunc(column.Sequence(nil, len(h.times)), func(row int32) bool { return remove(h.events.Slice(int(row), int(row)+1), h.times[row]) })
+		if removed += len(h.times) - len(kept); len(kept) < len(h.times) {
+			if err := r.keep(int(p.Key[len(prefix(holds, r.name))]), h, kept); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return removed, nil
+}
+
+func (r *round) removeQueued(page []kv.Pair, remove func(*column.Batch, int64) bool) (removed int, err error) {
+	byKey := map[string]*job{}
+	for _, p := range page {
+		l := envelope{place: p.Key}
+		if err := decode(p, &l); err != nil {
+			return 0, err
+		}
+		if input, err := l.input(); err != nil {
+			return 0, err
+		} else if input.Batch != nil && remove(input.Batch, l.At) {
+			byKey[l.Key] = cmp.Or(byKey[l.Key], &job{key: l.Key})
+			byKey[l.Key].envelopes, removed = append(byKey[l.Key].envelopes, l), removed+1
+		}
+	}
+	return removed, r.reschedule(sortedJobs(byKey), func(j *job) error {
+		q := j.queue
+		first, err := r.front(j.key, q, 1)
+		if err != nil {
+			return err
+		}
+		for _, l := range j.envelopes {
+			r.tx.Delete(l.place)
+			if q.Head++; q.Timer == "" && bytes.Equal(l.place, first[0].Key) {
+				q.Error, q.Input = "", ""
+				r.release(j.key)
+			}
+		}
+		r.putQueue(j.key, q)
 		return nil
 	})
-}
-
-// queued returns a job of the first envelopes in a key's queue. A refused event among them goes back
-// to the outbox, as a job of its own. A retry is a fresh start, so an envelope's lineage is forgotten.
-func (r *round) queued(key string, limit int) (job, error) {
-	j := job{key: key, parking: new(parking)}
-	if _, err := readJSON(r.ctx, r.tx, r.key(parkings, key), j.parking); err != nil {
-		return j, err
-	}
-	queue := kv.Range{From: numbered(r.sizedKey(queues, key), j.parking.Head), To: numbered(r.sizedKey(queues, key), j.parking.Tail), Limit: limit}
-	pairs, _, err := r.tx.Scan(r.ctx, queue)
-	for i := 0; i < len(pairs) && err == nil; i++ {
-		var l envelope
-		if err = errors.Join(decode(pairs[i], &l), r.grow(len(pairs[i].Value))); err != nil || i > 0 && (l.EmitTo != "") != (j.done > 0) {
-			break
-		}
-		if l.Lineage = 0; l.EmitTo != "" {
-			j.outgoing, j.done = append(j.outgoing, r.emission(l)), j.done+1
-		}
-		err = j.add(l)
-	}
-	return j, err
 }

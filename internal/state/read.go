@@ -44,12 +44,16 @@ func (t *Table) MapNames(ctx context.Context, key string, limit int) (names []st
 	}
 }
 
-// Status describes a state table. Documents and Parked are of the whole store; the rest is of this node.
+// Status describes a state table. Documents, Parked, Waiting and Timers are of the whole store; the rest is of this node.
 type Status struct {
 	Name       string     `json:"name"`
 	From       string     `json:"from,omitempty"`
 	Documents  int64      `json:"documents"`
 	Parked     int64      `json:"parked"`
+	Waiting    int64      `json:"waiting,omitempty"` // inputs that wait for a slow key's turn, or for other logs
+	Timers     int64      `json:"timers,omitempty"`
+	WaitingFor []string   `json:"waiting_for,omitempty"` // the logs that hold up timers, by being down or behind
+	Keyless    int64      `json:"keyless,omitempty"`     // events passed over for want of a key
 	Position   int64      `json:"position"`
 	LagRows    int64      `json:"lag_rows"`
 	LagSeconds float64    `json:"lag_seconds"`
@@ -61,7 +65,10 @@ type Status struct {
 // Status does no I/O, so it answers while the store is down. Other nodes' changes show within seconds.
 func (t *Table) Status() Status {
 	h := t.seen.Load()
-	s := Status{Name: t.name, From: t.config.From, Documents: h.Documents, Parked: h.Parked}
+	s := Status{Name: t.name, From: t.config.From, WaitingFor: t.waitingFor(h)}
+	for _, p := range h.parts {
+		s.Documents, s.Parked, s.Waiting, s.Timers = s.Documents+p.Documents, s.Parked+p.Parked, s.Waiting+p.Waiting, s.Timers+p.Timers
+	}
 	for _, f := range []*failure{t.relayErr.Load(), t.followErr.Load()} {
 		if f != nil {
 			s.LastError, s.ErrorSince = f.message, &f.since
@@ -70,8 +77,10 @@ func (t *Table) Status() Status {
 	if t.source == nil {
 		return s
 	}
-	at := t.resolve(h)
-	s.Position, s.LagRows, s.Rebuilding = at.Next, max(t.source.Snapshot().To-at.Next, 0), at.Next < at.Replay
+	end := t.end()
+	at := t.behind(h, end)
+	s.Position, s.LagRows, s.Rebuilding = at.Next, max(end.to-at.Next, 0), at.Next < at.Replay
+	s.Keyless = t.resolve(h, &h.parts[0], end).Keyless
 	for _, c := range t.source.Cursors() {
 		if c.Name == t.cursor.Name() && s.LagRows > 0 && !c.Since.IsZero() {
 			s.LagSeconds = max(t.engine.opts.Events.Clock().Now().Sub(c.Since).Seconds(), 0)
@@ -80,11 +89,11 @@ func (t *Table) Status() Status {
 	return s
 }
 
-// Idle reports whether this node has no event to apply or to emit, and no message or retry to take.
+// Idle reports whether this node has no event to apply or to emit, and no message, queue or timer to take.
 func (e *Engine) Idle(ctx context.Context) (bool, error) {
 	draining, tables := e.draining(), e.Tables()
 	for i := 0; draining && i < len(tables); i++ { // wait out any round of messages that it began before
-		if err := e.opts.Store.Update(ctx, tables[i].name, func(kv.Tx) error { return nil }); err != nil {
+		if err := e.opts.Store.Update(ctx, tables[i].locks(tables[i].all()), func(kv.Tx) error { return nil }); err != nil {
 			return false, err
 		}
 	}
@@ -94,9 +103,13 @@ func (e *Engine) Idle(ctx context.Context) (bool, error) {
 	}
 	defer snapshot.Close()
 	for _, t := range tables {
-		h, err := t.readHeader(ctx, snapshot)
-		if err != nil || t.source != nil && t.resolve(&h).Next < t.source.Snapshot().To {
+		h, err := t.readHeader(ctx, snapshot, t.all())
+		if end := t.end(); err != nil || t.source != nil && t.behind(&h, end).Next < end.to {
 			return false, err
+		}
+		if events, timers := t.due(&h); !draining && (events|timers != 0 || t.holdsUp(&h)) {
+			t.work.raise()
+			return false, nil
 		}
 		boxes := [][]byte{t.outbox()}
 		if !draining {
@@ -125,9 +138,9 @@ func (t *Table) Parked(ctx context.Context, r Range) (_ []ParkedKey, more bool, 
 	found, more, err := scan(ctx, t.engine.opts.Store, prefix(parkings, t.name), r)
 	keys := make([]ParkedKey, len(found))
 	for i := 0; i < len(found) && err == nil; i++ {
-		var p parking
+		var p queue
 		err = decode(kv.Pair{Key: t.key(parkings, found[i].Key), Value: found[i].Value}, &p)
-		keys[i] = ParkedKey{Key: found[i].Key, Error: p.Error, Since: p.Since.UTC(), Queued: p.Tail - p.Head, Input: p.Input}
+		keys[i] = ParkedKey{Key: found[i].Key, Error: p.Error, Since: p.Since.UTC(), Queued: p.size(), Input: p.Input}
 	}
 	return keys, more, err
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -15,7 +16,9 @@ func (t *Table) Rebuild(ctx context.Context, force bool) error {
 		return errorf(ErrInvalid, "state table %s has no `from`, and so no events to be rebuilt from", t.name)
 	}
 	defer t.work.raise()
-	return t.update(ctx, func(r *round) error {
+	// Timers that are due run first, where they can, since the replay must know which have emitted.
+	_ = t.update(ctx, t.all(), func(r *round) error { _, err := r.fire(maxInputs); return err })
+	return t.update(ctx, t.all(), func(r *round) error {
 		dropped, err := r.dropOwnMessages()
 		if err != nil {
 			return err
@@ -27,50 +30,60 @@ func (t *Table) Rebuild(ctx context.Context, force bool) error {
 		if err := t.cursor.Save(t.source.Snapshot().Oldest, t.cursor.State()); err != nil {
 			return err
 		}
-		for _, kind := range []byte{documents, entries, parkings, queues, releases} {
+		for _, kind := range []byte{documents, entries, schedules, wakeups, holds, parkings, backlogs, queues, releases} {
 			r.tx.DeleteRange(prefix(kind, t.name), kv.End(prefix(kind, t.name)))
 		}
-		h := &r.header
-		h.Build, h.External, h.Documents, h.Parked = h.Build+1, false, 0, 0
+		for id := range r.held.each {
+			p := &r.header.parts[id]
+			fired := max(p.Fired, min(r.horizons[id], cmp.Or(p.Wake, never)-1))
+			*p = part{Sequence: p.Sequence, Timed: p.Timed, Fired: fired, Logs: p.Logs}
+			for log, at := range p.Logs {
+				at.Passed = 0
+				p.Logs[log] = at
+			}
+		}
+		r.header.Build++
+		r.putHeader()
 		return nil
 	})
 }
 
 // dropOwnMessages takes the table's messages to itself out of its inbox, since the replay sends them again.
 func (r *round) dropOwnMessages() (dropped bool, err error) {
-	inbox := prefix(inboxes, r.name)
-	for rest, more := kv.Prefix(inbox, MaxPage), true; more && err == nil; {
-		var bundles []kv.Pair
-		bundles, more, err = r.tx.Scan(r.ctx, rest)
+	err = eachPage(r.ctx, r.tx, prefix(inboxes, r.name), func(bundles []kv.Pair) error {
 		for _, bundle := range bundles {
-			if sender := bundle.Key[len(numbered(inbox, 0)):]; string(sender) == r.name {
+			if sender, _ := r.route(bundle.Key); sender == r.name {
 				r.tx.Delete(bundle.Key)
 				dropped = true
 			}
-			rest.From = append(bundle.Key, 0)
 		}
-	}
+		return nil
+	})
 	return dropped, err
 }
 
 func (r *round) losses(messagesWaited bool) (losses []string) {
-	at, oldest := r.resolve(&r.header), r.source.Snapshot().Oldest
-	if at.First < oldest {
-		losses = append(losses, fmt.Sprintf("%d of the events that it was built from have expired", oldest-at.First))
+	h, end := &r.header, r.end()
+	some := func(holds func(*part, progress) bool) bool {
+		return h.where(func(p *part) bool { return holds(p, r.resolve(h, p, end)) }) != 0
 	}
-	if at.Gap || at.Next > r.source.Snapshot().To {
+	if at := r.behind(h, end); at.First < end.oldest {
+		losses = append(losses, fmt.Sprintf("%d of the events that it was built from have expired", end.oldest-at.First))
+	}
+	if some(func(_ *part, at progress) bool { return at.Gap || at.Next > end.to }) {
 		losses = append(losses, "some of the events that it was built from have been deleted")
 	}
-	if r.header.External {
+	if some(func(p *part, _ progress) bool { return p.External }) {
 		losses = append(losses, "it has been changed through the API or by another table's messages")
 	}
-	if r.config.Handler != nil && (r.header.Parked > 0 || messagesWaited) {
-		losses = append(losses, "what its parked keys and waiting messages have yet to emit would never be emitted")
+	if r.config.Handler != nil && (messagesWaited || some(func(p *part, _ progress) bool { return p.Parked+p.Waiting > 0 })) {
+		losses = append(losses, "what its parked keys and waiting inputs have yet to emit would never be emitted")
 	}
-	for node := range r.header.Nodes {
-		if node != r.engine.opts.Events.ID() {
-			return append(losses, "it has events from other nodes, and this one cannot tell whether they are still held")
-		}
+	if some(func(p *part, _ progress) bool {
+		_, own := p.Logs[r.engine.opts.Events.ID()]
+		return len(p.Logs) > 1 || len(p.Logs) == 1 && !own
+	}) {
+		losses = append(losses, "it has events from other nodes, and this one cannot tell whether they are still held")
 	}
 	return losses
 }

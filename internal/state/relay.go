@@ -24,7 +24,16 @@ type FailedWrite struct {
 	Reason  string
 }
 
-func (t *Table) markKey() string { return "state-outbox:" + t.name }
+// markKey names the mark of the bundles that a part has filed, or with none of those from before there were parts.
+func (t *Table) markKey(part []byte) string {
+	if len(part) == 0 {
+		return "state-outbox:" + t.name
+	}
+	return fmt.Sprintf("state-outbox:%s#%d", t.name, part[0])
+}
+
+// sender returns what follows the number in the key of a bundle in the outbox.
+func (t *Table) sender(key []byte) []byte { return key[len(numbered(t.outbox(), 0)):] }
 
 // relay moves this node's outbox into the event tables until ctx ends.
 func (t *Table) relay(ctx context.Context) {
@@ -51,15 +60,15 @@ func (t *Table) relayAll(ctx context.Context) error {
 				sent++
 			}
 		}
-		// Rounds only add bundles, so this need not wait for the table's lock.
-		err = store.Update(ctx, t.name+"/"+t.engine.opts.Events.ID(), func(tx kv.Tx) error {
+		// Rounds only add bundles, so this need not wait for the table's locks.
+		err = store.Update(ctx, []string{t.name + "/" + t.engine.opts.Events.ID()}, func(tx kv.Tx) error {
 			for _, bundle := range bundles[:sent] {
 				tx.Delete(bundle.Key)
 			}
 			return nil
 		})
 		if errors.Is(stop, ErrInvalid) && err == nil {
-			stop = t.update(ctx, func(r *round) error { return r.isolate(bundles[sent].Key, stop) })
+			stop = t.update(ctx, t.all(), func(r *round) error { return r.isolate(bundles[sent].Key, stop) })
 		}
 		if err := errors.Join(err, stop); err != nil {
 			return err
@@ -73,7 +82,7 @@ func (t *Table) emit(ctx context.Context, bundle kv.Pair) error {
 		return err
 	}
 	from := numberAt(bundle.Key, t.outbox())
-	mark := storage.Mark{Key: t.markKey(), From: from, To: from + int64(len(envelopes))}
+	mark := storage.Mark{Key: t.markKey(t.sender(bundle.Key)), From: from, To: from + int64(len(envelopes))}
 	if stored, _ := t.engine.opts.Events.Mark(mark.Key); stored >= mark.To {
 		return nil
 	}
@@ -102,13 +111,16 @@ func (r *round) isolate(key []byte, refusal error) error {
 	}
 	if half := len(envelopes) / 2; half > 0 {
 		r.tx.Put(key, encode(envelopes[:half]))
-		r.tx.Put(numbered(r.outbox(), numberAt(key, r.outbox())+int64(half)), encode(envelopes[half:]))
+		r.tx.Put(append(numbered(r.outbox(), numberAt(key, r.outbox())+int64(half)), r.sender(key)...), encode(envelopes[half:]))
 		return nil
 	}
 	r.tx.Delete(key)
 	jobs := []job{{key: envelopes[0].Key, envelopes: envelopes, inputs: make([]Input, 1), failure: refusal}}
-	if err := r.findParked(jobs); err != nil {
+	if err := r.findQueues(jobs); err != nil {
 		return err
+	}
+	if q := jobs[0].queue; q != nil && q.Error != "" {
+		jobs[0].failure = errQueued
 	}
 	return r.park(&jobs[0])
 }

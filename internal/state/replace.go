@@ -38,7 +38,7 @@ func (e *Engine) Prepare(ctx context.Context, configs []TableConfig, eventTables
 
 // newTable returns a table that is to replace another, or nil.
 func (e *Engine) newTable(c TableConfig, replaced *Table) *Table {
-	t := &Table{engine: e, name: c.Name, config: c, handler: c.Handler, log: e.opts.Log.With("state", c.Name)}
+	t := &Table{engine: e, name: c.Name, parts: partCount, config: c, handler: c.Handler, log: e.opts.Log.With("state", c.Name)}
 	if c.Mutate != nil {
 		t.handler, t.config.Reads = mutator{c.Mutate}, append([]string{}, c.Mutate.Columns()...)
 	}
@@ -46,7 +46,7 @@ func (e *Engine) newTable(c TableConfig, replaced *Table) *Table {
 		t.channels = replaced.channels
 	} else {
 		t.channels = &channels{
-			mutations: make(chan *request, maxGroup), actions: make(chan *request, maxGroup),
+			mutations: newRequestQueues(), actions: newRequestQueues(),
 			work: newSignal(), emitted: newSignal(), removed: make(chan struct{}),
 		}
 	}
@@ -65,23 +65,28 @@ func (e *Engine) check(ctx context.Context, tables []*Table) error {
 		}
 		e.opts.Store = store
 	}
+	replaced, err := e.checkStore(ctx)
+	if err != nil {
+		return err
+	}
 	for _, t := range tables {
 		if t.config.From != "" && t.handler == nil {
 			return fmt.Errorf("state table %s needs a handler", t.name)
 		}
-		h, err := t.readHeader(ctx, e.opts.Store)
+		h, err := t.readHeader(ctx, e.opts.Store, t.all())
 		if err != nil {
 			return fmt.Errorf("state table %s: %w", t.name, err)
 		}
 		t.findSource()
-		if _, known := h.Nodes[e.opts.Events.ID()]; !known && t.cursor != nil && string(t.cursor.State()) == inStore {
+		known := h.where(func(p *part) bool { return p.Logs[e.opts.Events.ID()] != progress{} }) != 0
+		if !known && !replaced && t.cursor != nil && string(t.cursor.State()) == inStore {
 			return fmt.Errorf("state table %s has been built from this node's events, but the state store has no trace of it: "+
 				"restore the state folder or correct stateStore; or, to start again from the events still held, and emit for them again, "+
 				"run `hotfoot cursor drop %s %s`", t.name, t.config.From, t.cursor.Name())
 		}
 		t.seen.Store(&h)
 	}
-	return e.checkStore(ctx)
+	return nil
 }
 
 // findSource looks up the table's event table and cursor, which before Apply need not exist.

@@ -20,6 +20,7 @@ const (
 // request is a write of the API on its way through a round.
 type request struct {
 	ctx       context.Context
+	parts     partSet
 	changes   []change
 	echo      bool   // return the documents
 	writeOnly []byte // the changes as JSON, if the caller may not be told of a failure
@@ -43,7 +44,9 @@ type receipt struct {
 }
 
 // submit has a request carried out. asked is whatever makes it the request that it is.
-func (t *Table) submit(queue chan<- *request, q *request, idempotencyKey string, asked any) ([]Result, error) {
+func (t *Table) submit(queues *requestQueues, q *request, idempotencyKey string, asked any) ([]Result, error) {
+	q.parts = max(q.parts, 1)
+	queue := queues[q.parts.first()%t.writers()]
 	if q.done = make(chan struct{}); idempotencyKey != "" {
 		id, digest := sha256.Sum256([]byte(idempotencyKey)), sha256.Sum256(encode(asked))
 		q.id, q.digest = string(id[:16]), digest[:16]
@@ -67,12 +70,36 @@ func (t *Table) submit(queue chan<- *request, q *request, idempotencyKey string,
 	}
 }
 
-// serve commits requests in groups: all that have come by the time that the table's lock is taken.
+// requestQueues has a queue for each writer.
+type requestQueues [partCount]chan *request
+
+func newRequestQueues() *requestQueues {
+	var queues requestQueues
+	for i := range queues {
+		queues[i] = make(chan *request, maxGroup)
+	}
+	return &queues
+}
+
+// writers is how many groups of requests are committed at once. A shared store has one for each
+// part, so that nodes seldom wait for each other. On the node's own disk, all share a sync.
+func (t *Table) writers() int {
+	if t.engine.opts.Store.Shared() {
+		return t.parts
+	}
+	return 1
+}
+
+// serve commits requests in groups: all that have come since the last.
 func (t *Table) serve(ctx context.Context, retired <-chan struct{}, queue chan *request, do func(*round, []*request) error) {
 	for {
 		select {
 		case first := <-queue:
-			t.commit(ctx, []*request{first}, queue, do)
+			group := []*request{first}
+			for len(queue) > 0 && len(group) < maxGroup {
+				group = append(group, <-queue)
+			}
+			t.commit(ctx, group, do)
 		case <-retired:
 			return
 		case <-ctx.Done():
@@ -81,24 +108,23 @@ func (t *Table) serve(ctx context.Context, retired <-chan struct{}, queue chan *
 	}
 }
 
-func (t *Table) commit(ctx context.Context, group []*request, queue chan *request, do func(*round, []*request) error) {
-	gather := func() {
-		for len(queue) > 0 && len(group) < maxGroup {
-			group = append(group, <-queue)
-		}
+func (t *Table) commit(ctx context.Context, group []*request, do func(*round, []*request) error) {
+	var parts partSet
+	for _, q := range group {
+		parts |= q.parts
 	}
-	gather() // so that all fail together if the store is down
-	err := t.update(ctx, func(r *round) error {
-		gather()
-		return r.once(group, do)
-	})
+	run := func(r *round) error { return r.once(group, do) }
+	err := t.update(ctx, parts, run)
+	if errors.Is(err, errUntimed) {
+		err = t.update(ctx, parts, run)
+	}
 	if errors.Is(err, ErrTooLarge) && len(group) > 1 {
-		t.commit(ctx, group[:len(group)/2], nil, do)
-		t.commit(ctx, group[len(group)/2:], nil, do)
+		t.commit(ctx, group[:len(group)/2], do)
+		t.commit(ctx, group[len(group)/2:], do)
 		return
 	}
 	if errors.Is(err, errRoundSize) && group[0].writeOnly != nil { // the size of its documents must not show either
-		err = t.update(ctx, func(r *round) error { return r.once(group, (*round).refuseForSize) })
+		err = t.update(ctx, parts, func(r *round) error { return r.once(group, (*round).refuseForSize) })
 	}
 	for _, q := range group {
 		if errors.Is(err, errRoundSize) {
@@ -194,11 +220,12 @@ func (t *Table) ageReceipts(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		err := t.update(ctx, func(r *round) error {
+		err := t.update(ctx, t.all(), func(r *round) error {
 			h, now := &r.header, clock.Now()
 			if now.Sub(time.Unix(h.Aged, 0)).Abs() >= KeepReceipts {
 				r.tx.DeleteRange(prefix(receipts, t.name), numbered(prefix(receipts, t.name), h.Receipts))
 				h.Receipts, h.Aged = h.Receipts+1, now.Unix()
+				r.putHeader()
 			}
 			return nil
 		})

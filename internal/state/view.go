@@ -56,10 +56,10 @@ func (e *Engine) Parked() View {
 			return spans
 		},
 		add: func(b *column.Batch, pair kv.Pair) error {
-			var p parking
+			var p queue
 			err := decode(pair, &p)
 			table, key, _ := bytes.Cut(pair.Key[1:], []byte{0})
-			for i, value := range []any{string(table), string(key), p.Error, p.Since, p.Tail - p.Head, p.Input} {
+			for i, value := range []any{string(table), string(key), p.Error, p.Since, p.size(), p.Input} {
 				b.Columns[i].AppendValue(value)
 			}
 			return err
@@ -107,7 +107,7 @@ func (v View) Size() int64 {
 	if v.table == nil {
 		return 0
 	}
-	return v.table.seen.Load().Documents
+	return v.table.seen.Load().sum(func(p *part) int64 { return p.Documents })
 }
 
 // Build returns a number that changes when the table is rebuilt.
@@ -115,7 +115,7 @@ func (v View) Build(ctx context.Context) (int64, error) {
 	if v.table == nil {
 		return 0, nil
 	}
-	h, err := v.table.readHeader(ctx, v.reader)
+	h, err := v.table.readHeader(ctx, v.reader, 0)
 	return h.Build, err
 }
 

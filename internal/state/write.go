@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -16,13 +17,13 @@ import (
 )
 
 const (
-	// MaxChanges bounds a batch, which holds up the table's other writers.
+	// MaxChanges bounds a batch, which holds up the other writers of its parts.
 	MaxChanges = 1000
 	// maxEchoBytes keeps an answer within gRPC's usual limit of 4 MiB.
 	maxEchoBytes = 3 << 20
 )
 
-// Change is a mutation of one key's document or, with Delete, the removal of its document and maps.
+// Change is a mutation of one key's document or, with Delete, the removal of its document, maps and timers.
 type Change struct {
 	Key       string
 	Mutation  []byte
@@ -78,6 +79,7 @@ func (t *Table) Mutate(ctx context.Context, changes []Change, o WriteOptions) ([
 		if q.changes[i], err = c.parse(); err != nil {
 			return nil, q.fault(ErrInvalid, i, err)
 		}
+		q.parts |= 1 << t.partOf(c.Key)
 	}
 	if o.WriteOnly {
 		if o.Documents || slices.ContainsFunc(q.changes, change.conditional) {
@@ -121,6 +123,8 @@ func (q *request) fault(kind error, i int, err error) error {
 type draft struct {
 	doc     []byte
 	hasMaps bool // known only of keys that a request deletes
+
+	changed, deleted bool
 }
 
 func (r *round) mutate(group []*request) error {
@@ -131,7 +135,11 @@ func (r *round) mutate(group []*request) error {
 		}
 	}
 	keys := slices.Sorted(maps.Keys(deleted))
-	docs, err := r.load(documents, keys)
+	jobs := make([]job, len(keys))
+	for i, key := range keys {
+		jobs[i].key = key
+	}
+	docs, err := r.load(documents, jobs)
 	stored := make(map[string]draft, len(keys))
 	for i := 0; i < len(keys) && err == nil; i++ {
 		var some []kv.Pair
@@ -153,7 +161,19 @@ func (r *round) mutate(group []*request) error {
 			r.tx.DeleteRange(r.sizedKey(entries, key), kv.End(r.sizedKey(entries, key)))
 		}
 	}
-	return nil
+	if !r.timed {
+		return nil
+	}
+	return r.reschedule(jobs, func(j *job) error {
+		d := drafts[j.key]
+		if d.deleted {
+			j.schedule.changed, j.schedule.timers = 0, nil
+		}
+		if d.changed {
+			j.schedule.touch(r.now, r.config.TTL)
+		}
+		return nil
+	})
 }
 
 // conceal makes the outcome of a write-only request look the same from outside, whatever it was. A failure goes to the
@@ -162,7 +182,7 @@ func (r *round) conceal(q *request) {
 	if q.writeOnly == nil {
 		return
 	}
-	if r.header.Sequence++; q.err != nil {
+	if r.header.parts[q.parts.first()].Sequence++; q.err != nil {
 		r.outgoing = append(r.outgoing, r.emission(envelope{EmitTo: config.RejectedTable, Body: q.writeOnly, Error: q.err.Error()}))
 	}
 }
@@ -193,7 +213,9 @@ func (r *round) tryChanges(q *request, drafts map[string]draft) error {
 		}
 	}
 	maps.Copy(drafts, own)
-	r.header.External = r.header.External || slices.ContainsFunc(q.results, func(result Result) bool { return result.Applied })
+	if slices.ContainsFunc(q.results, func(result Result) bool { return result.Applied }) {
+		r.header.parts[q.parts.first()].External = true
+	}
 	return nil
 }
 
@@ -204,9 +226,10 @@ func (c change) apply(d draft) (_ draft, applied bool, err error) {
 		}
 	}
 	if c.mutation == nil {
-		return draft{}, d.doc != nil || d.hasMaps, nil
+		return draft{deleted: true}, d.doc != nil || d.hasMaps, nil
 	}
 	d.doc, applied, err = c.mutation.Apply(d.doc)
+	d.changed = d.changed || applied
 	return d, applied, err
 }
 
@@ -222,7 +245,7 @@ func (t *Table) Call(ctx context.Context, key, action string, arguments []byte, 
 	if err = cmp.Or(checkKey(key), checkName("an action", action), err); err != nil {
 		return nil, kindError{err, ErrInvalid}
 	}
-	q := &request{ctx: ctx, key: key, action: &Message{Action: action, Body: arguments}}
+	q := &request{ctx: ctx, parts: 1 << t.partOf(key), key: key, action: &Message{Action: action, Body: arguments}}
 	results, err := t.submit(t.actions, q, idempotencyKey, []any{key, q.action})
 	if err != nil {
 		return nil, err
@@ -238,11 +261,14 @@ func (r *round) act(group []*request) error {
 		}
 		j := byKey[q.key]
 		j.inputs, j.callers = append(j.inputs, Input{Message: q.action}), append(j.callers, q)
+		j.times = append(j.times, max(r.now, r.horizons[r.partOf(q.key)]))
 		q.results = []Result{{Applied: true, Document: []byte("null")}}
 	}
 	jobs := sortedJobs(byKey)
 	return r.run(len(jobs), prebuilt(jobs), func(j *job) error {
-		r.header.External = r.header.External || string(j.stored) != string(j.doc) || j.maps.changes != nil || len(j.outgoing) > 0
+		if string(j.stored) != string(j.doc) || j.maps.changes != nil || len(j.outgoing) > 0 || r.timed && !bytes.Equal(j.schedule.encode(), j.schedule.stored) {
+			r.part(j.key).External = true
+		}
 		return nil
 	})
 }

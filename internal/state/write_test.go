@@ -159,7 +159,7 @@ func TestAViewReturnsEachKeyOnceWhereverItIsCut(t *testing.T) {
 // unanswered is a store whose commits happen, but are never answered.
 type unanswered struct{ kv.Store }
 
-func (u unanswered) Update(ctx context.Context, lock string, change func(kv.Tx) error) error {
+func (u unanswered) Update(ctx context.Context, lock []string, change func(kv.Tx) error) error {
 	err := u.Store.Update(ctx, lock, change)
 	<-ctx.Done()
 	return cmp.Or(err, ctx.Err())
@@ -173,14 +173,15 @@ func TestAGroupIsNotRunAgainWhenItsCommitTimesOut(t *testing.T) {
 		defer store.Close()
 		engine, err := New(t.Context(), Options{Events: events, Store: store, Tables: []TableConfig{{Name: "c"}}})
 		require.NoError(t, err)
+		require.NoError(t, engine.Tables()[0].split(t.Context()))
 		engine.opts.Store = unanswered{store}
 		parsed, err := plusOne[0].parse()
 		require.NoError(t, err)
 		var group []*request
 		for range 2 {
-			group = append(group, &request{ctx: t.Context(), changes: []change{parsed}, done: make(chan struct{})})
+			group = append(group, &request{ctx: t.Context(), parts: engine.Tables()[0].all(), changes: []change{parsed}, done: make(chan struct{})})
 		}
-		engine.Tables()[0].commit(t.Context(), group, nil, (*round).mutate)
+		engine.Tables()[0].commit(t.Context(), group, (*round).mutate)
 		require.ErrorIs(t, group[1].err, context.Canceled)
 		doc, err := engine.Tables()[0].Get(t.Context(), "k")
 		require.NoError(t, err)

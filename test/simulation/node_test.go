@@ -13,6 +13,7 @@ import (
 	jsonformat "github.com/hotfootdb/hotfoot/internal/format/json"
 	"github.com/hotfootdb/hotfoot/internal/script"
 	"github.com/hotfootdb/hotfoot/internal/state"
+	"github.com/hotfootdb/hotfoot/internal/state/document"
 	"github.com/hotfootdb/hotfoot/internal/state/kv"
 	"github.com/hotfootdb/hotfoot/storage"
 )
@@ -75,7 +76,7 @@ func startNode(w *world, clock storage.Clock) (_ *node, err error) {
 	}
 	n.state, err = state.New(context.Background(), state.Options{
 		Events: n.store, Store: documents, EventTables: []string{"echoes"}, Emitter: n,
-		Tables: []state.TableConfig{{Name: "users", From: "events", Key: "user", Handler: state.Lua(lua)}},
+		Tables: []state.TableConfig{{Name: "users", From: "events", Key: document.NewKey("user"), Handler: state.Lua(lua)}},
 	})
 	if err != nil {
 		return nil, err

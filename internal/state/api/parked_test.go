@@ -27,7 +27,7 @@ func TestAParkedEventIsShownOnlyToThoseWhoMayReadIt(t *testing.T) {
 	sum, err := document.ParseTemplate([]byte(`{"$increment":{"total":"amount"}}`))
 	require.NoError(t, err)
 	engine, err := state.New(t.Context(), state.Options{
-		Events: events, Store: store, Tables: []state.TableConfig{{Name: "spend", From: "orders", Key: "user", Mutate: sum}},
+		Events: events, Store: store, Tables: []state.TableConfig{{Name: "spend", From: "orders", Key: document.NewKey("user"), Mutate: sum}},
 	})
 	require.NoError(t, err)
 	stopped := make(chan struct{})

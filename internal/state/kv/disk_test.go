@@ -16,7 +16,7 @@ import (
 )
 
 func tryPut(t *testing.T, s Store, key string, value []byte) error {
-	return s.Update(t.Context(), "l", func(tx Tx) error {
+	return s.Update(t.Context(), []string{"l"}, func(tx Tx) error {
 		tx.Put([]byte(key), value)
 		return nil
 	})
@@ -63,7 +63,7 @@ func TestStoreIsMadeOnADiskThatIsNearlyFull(t *testing.T) {
 	require.NoError(t, vfs.WriteFile(files, "/data/ballast", make([]byte, 10<<20-2*setupBytes)))
 	s := openPebble(t, files, "/data/state")
 	require.ErrorIs(t, tryPut(t, s, "a", []byte("1")), ErrFull)
-	require.NoError(t, s.Update(t.Context(), SetupLock, func(tx Tx) error {
+	require.NoError(t, s.Update(t.Context(), []string{SetupLock}, func(tx Tx) error {
 		tx.Put([]byte("id"), []byte("1"))
 		return nil
 	}))

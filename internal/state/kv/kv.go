@@ -13,9 +13,9 @@ type Store interface {
 	// Snapshot returns the store as it is now.
 	Snapshot(ctx context.Context) (Snapshot, error)
 	// Update runs a transaction, and returns nil once it is durable. If change fails, nothing is
-	// written; after another error, all or nothing was. Transactions with one lock name run one
+	// written; after another error, all or nothing was. Transactions that share a lock's name run one
 	// at a time, on all nodes together, and each reads what those before it wrote.
-	Update(ctx context.Context, lock string, change func(Tx) error) error
+	Update(ctx context.Context, locks []string, change func(Tx) error) error
 	// Shared reports whether other nodes can use the store.
 	Shared() bool
 	Close() error

@@ -37,7 +37,7 @@ func TestPebble(t *testing.T) {
 }
 
 func put(t *testing.T, s Store, key, value string) {
-	require.NoError(t, s.Update(t.Context(), "l", func(tx Tx) error {
+	require.NoError(t, s.Update(t.Context(), []string{"l"}, func(tx Tx) error {
 		tx.Put([]byte(key), []byte(value))
 		return nil
 	}))
@@ -58,7 +58,7 @@ func conform(t *testing.T, open func(*testing.T) (Store, Store)) {
 	t.Run("a failed transaction writes nothing, and none reads its own writes", func(t *testing.T) {
 		s, _ := open(t)
 		failure := errors.New("no")
-		require.ErrorIs(t, s.Update(t.Context(), "l", func(tx Tx) error {
+		require.ErrorIs(t, s.Update(t.Context(), []string{"l"}, func(tx Tx) error {
 			tx.Put([]byte("k"), []byte("v"))
 			require.Empty(t, get(t, tx, "k"))
 			return failure
@@ -90,7 +90,7 @@ func conform(t *testing.T, open func(*testing.T) (Store, Store)) {
 		var all errgroup.Group
 		for i := range 100 {
 			all.Go(func() error {
-				return []Store{a, b}[i%2].Update(t.Context(), "l", func(tx Tx) error {
+				return []Store{a, b}[i%2].Update(t.Context(), []string{"l"}, func(tx Tx) error {
 					value, err := One(t.Context(), tx, []byte("n"))
 					n, _ := strconv.Atoi(string(value))
 					tx.Put([]byte("n"), []byte(strconv.Itoa(n+1)))
@@ -103,7 +103,7 @@ func conform(t *testing.T, open func(*testing.T) (Store, Store)) {
 	})
 	t.Run("transactions under other locks do not wait", func(t *testing.T) {
 		a, b := open(t)
-		require.NoError(t, a.Update(t.Context(), "other", func(Tx) error {
+		require.NoError(t, a.Update(t.Context(), []string{"other"}, func(Tx) error {
 			put(t, b, "k", "1")
 			return nil
 		}))
@@ -114,7 +114,7 @@ func behavesAsAMap(t *testing.T, writer, reader Store) {
 	rng, model := rand.New(rand.NewPCG(1, 2)), map[string]string{}
 	key := func() []byte { return []byte{0, 'a', 0xff, 0, 0xff, 'b'}[rng.IntN(3):][:1+rng.IntN(4)] }
 	for round := range 100 {
-		require.NoError(t, writer.Update(t.Context(), "l", func(tx Tx) error {
+		require.NoError(t, writer.Update(t.Context(), []string{"l"}, func(tx Tx) error {
 			for i := range 6 {
 				switch k, to := key(), key(); {
 				case rng.IntN(4) > 0:
@@ -168,7 +168,7 @@ func TestPebbleShowsNothingBeforeItsSync(t *testing.T) {
 	})
 	var writer errgroup.Group
 	writer.Go(func() error {
-		return s.Update(t.Context(), "l", func(tx Tx) error { tx.Put([]byte("k"), []byte("v")); return nil })
+		return s.Update(t.Context(), []string{"l"}, func(tx Tx) error { tx.Put([]byte("k"), []byte("v")); return nil })
 	})
 	<-syncing
 	during := get(t, s, "k")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -160,8 +161,8 @@ func (s *pebbleStore) Scan(ctx context.Context, r Range) ([]Pair, bool, error) {
 
 // Update returns once the disk is found to be full, or ctx ends. A commit that has begun then goes on by
 // itself when there is room, and keeps the lock until it has ended.
-func (s *pebbleStore) Update(ctx context.Context, lock string, change func(Tx) error) error {
-	release, err := s.locks.take(ctx, lock)
+func (s *pebbleStore) Update(ctx context.Context, locks []string, change func(Tx) error) error {
+	release, err := s.locks.take(ctx, locks...)
 	if err != nil {
 		return err
 	}
@@ -172,7 +173,7 @@ func (s *pebbleStore) Update(ctx context.Context, lock string, change func(Tx) e
 	}
 	return s.disk.await(ctx, func() error {
 		defer release()
-		return s.commit(ctx, batch, lock == SetupLock)
+		return s.commit(ctx, batch, slices.Contains(locks, SetupLock))
 	})
 }
 

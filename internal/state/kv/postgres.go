@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -16,7 +17,7 @@ import (
 )
 
 const (
-	// postgresConnections lets reads, and the snapshots of several statements, go on while each table has a round.
+	// postgresConnections lets reads, and the snapshots of several statements, go on while a table has several rounds.
 	postgresConnections = 32
 	// postgresStatementBytes bounds the arguments of one statement.
 	postgresStatementBytes = 8 << 20
@@ -44,7 +45,7 @@ const configureSession = `
 	FROM (VALUES ('tcp_keepalives_idle', 5), ('tcp_keepalives_interval', 2), ('tcp_user_timeout', 15)) AS wanted(name, seconds)`
 
 // A row, unlike an advisory lock, is a lock in every database that speaks this protocol.
-const takeLock = `INSERT INTO hotfoot_locks VALUES ($1) ON CONFLICT (name) DO UPDATE SET name = excluded.name`
+const takeLocks = `INSERT INTO hotfoot_locks SELECT unnest($1::text[]) ON CONFLICT (name) DO UPDATE SET name = excluded.name`
 
 type postgresStore struct {
 	postgresReader
@@ -119,8 +120,8 @@ func (s *postgresStore) Snapshot(ctx context.Context) (Snapshot, error) {
 	return t, nil
 }
 
-func (s *postgresStore) Update(ctx context.Context, lock string, change func(Tx) error) error {
-	release, err := s.locks.take(ctx, lock)
+func (s *postgresStore) Update(ctx context.Context, locks []string, change func(Tx) error) error {
+	release, err := s.locks.take(ctx, locks...)
 	if err != nil {
 		return err
 	}
@@ -132,7 +133,7 @@ func (s *postgresStore) Update(ctx context.Context, lock string, change func(Tx)
 	defer t.Close()
 	var start pgx.Batch
 	start.Queue(configureTx)
-	start.Queue(takeLock, lock)
+	start.Queue(takeLocks, slices.Sorted(slices.Values(locks)))
 	if err := t.tx.SendBatch(ctx, &start).Close(); err != nil {
 		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == readOnlyState {
 			s.pool.Reset() // after a failover, its connections still lead to the old primary
@@ -176,6 +177,9 @@ func (r postgresReader) query(ctx context.Context, read func(pgx.Rows) error, sq
 }
 
 func (r postgresReader) Get(ctx context.Context, keys [][]byte, visit func(int, []byte) error) error {
+	if len(keys) == 0 {
+		return nil
+	}
 	return r.query(ctx, func(rows pgx.Rows) error {
 		var i int
 		var value []byte

@@ -38,7 +38,7 @@ func TestPostgres(t *testing.T) {
 		s := open(t, server.NewDatabase(t)+"&pool_max_conns=1")
 		_, err := s.pool.Exec(t.Context(), "SET default_transaction_read_only = on")
 		require.NoError(t, err)
-		require.ErrorContains(t, s.Update(t.Context(), "l", func(Tx) error { return nil }), readOnlyState)
+		require.ErrorContains(t, s.Update(t.Context(), []string{"l"}, func(Tx) error { return nil }), readOnlyState)
 		put(t, s, "k", "1")
 	})
 	t.Run("a server that takes no writes is refused", func(t *testing.T) {

@@ -32,7 +32,7 @@ func Check(cfg *config.Config) (errs error) {
 
 // stateTable returns a table without its handler.
 func stateTable(cfg *config.Config, c *config.State) (t state.TableConfig, err error) {
-	t = state.TableConfig{Name: c.Name, From: c.From, Key: c.Key, Settings: c}
+	t = state.TableConfig{Name: c.Name, From: c.From, Key: document.NewKey(c.Key), TTL: c.TTL, Settings: c}
 	if c.From == "" {
 		return t, nil
 	}
