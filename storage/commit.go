@@ -55,6 +55,7 @@ func (e *TableError) Unwrap() error { return e.Err }
 //
 // It waits while the memtables are full, and only that wait heeds ctx: once a write is
 // queued, its caller learns the outcome. A duplicate waits for the first attempt's sync.
+// If a bucket does not answer, the error is ErrUnreachable, and with ErrFailed the write may yet be stored.
 func (s *Store) Commit(ctx context.Context, w Write) (Result, error) {
 	r := requests.Get().(*request)
 	defer r.recycle()
@@ -79,8 +80,8 @@ func (s *Store) Commit(ctx context.Context, w Write) (Result, error) {
 	if err := s.prepare(r, nil); err != nil {
 		return Result{}, err
 	}
-	if !s.enqueue(r) {
-		return Result{}, ErrClosed
+	if err := s.enqueue(r); err != nil {
+		return Result{}, err
 	}
 	if err := <-r.done; err != nil {
 		return Result{}, err
@@ -92,7 +93,8 @@ func (s *Store) Commit(ctx context.Context, w Write) (Result, error) {
 type request struct {
 	record
 	write   Write
-	fits    []fit // one per entry
+	cursor  *cursorRecord // with a bucket, a request may be this instead
+	fits    []fit         // one per entry
 	encoded []byte
 	result  Result
 	done    chan error

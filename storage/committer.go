@@ -14,18 +14,21 @@ const (
 	maxGroupBytes    = 8 << 20
 )
 
-// enqueue hands r to the committer, unless the store is closing.
-func (s *Store) enqueue(r *request) bool {
+// enqueue hands r to the committer, unless the store is closing or cannot reach its bucket.
+func (s *Store) enqueue(r *request) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	select {
 	case <-s.closing:
-		return false
+		return ErrClosed
 	default:
-		s.queue = append(s.queue, r)
-		s.queued.raise()
-		return true
 	}
+	if err := s.refusal(r); err != nil {
+		return err
+	}
+	s.queue = append(s.queue, r)
+	s.queued.raise()
+	return nil
 }
 
 // dequeue waits for the next group, and returns none once the store is closing and all are served.

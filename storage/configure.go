@@ -223,6 +223,9 @@ func (e *OrphanError) Error() string {
 func (t *Table) SetStatic(static column.Schema) error {
 	t.store.commitMu.Lock()
 	defer t.store.commitMu.Unlock()
+	if err := t.store.drain(); err != nil {
+		return err
+	}
 	shape, err := t.config.shape(t.Schema(), static, t.Shape().Rules())
 	if err != nil {
 		return err

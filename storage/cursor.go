@@ -120,18 +120,35 @@ func (c *Cursor) current() cursorState {
 // Save durably moves the cursor, forward or back, together with bytes of its owner's choosing, such as
 // a plan for the next rows. It fails with ErrGone if the table no longer holds the position.
 func (c *Cursor) Save(position int64, state []byte) error {
-	t := c.table
-	return t.update(func(e *tableEdit) error {
-		old, ok := e.Cursors[c.name]
-		switch {
-		case !ok:
-			return t.noCursor(c.name)
-		case position < e.Oldest:
-			return t.gone(position)
-		case position > t.next:
-			return fmt.Errorf("position %d is past the end of table %s, %d", position, t.name, t.next)
-		}
-		e.Cursors[c.name] = cursorState{Position: position, State: bytes.Clone(state), Unpinned: old.Unpinned}
-		return nil
+	if c.table.store.remote != nil && position >= c.Position() {
+		return c.saveInLog(position, state)
+	}
+	return c.saveInManifest(position, state, false)
+}
+
+// Trail is Save for an owner that keeps its own position, and moves the cursor only to let rows go.
+// It does not wait for a bucket, so the log's next owner may find the cursor where it was a minute before.
+func (c *Cursor) Trail(position int64, state []byte) error {
+	now := c.current()
+	return c.saveInManifest(position, state, position >= now.Position && bytes.Equal(state, now.State))
+}
+
+func (c *Cursor) saveInManifest(position int64, state []byte, lazy bool) error {
+	return c.table.update(func(e *tableEdit) error {
+		e.Cursors[c.name], e.lazy = cursorState{Position: position, State: bytes.Clone(state), Unpinned: e.Cursors[c.name].Unpinned}, lazy
+		return c.table.checkMove(c.name, position)
 	})
+}
+
+// checkMove returns why a cursor cannot move to a position, or nil. The caller holds mu.
+func (t *Table) checkMove(name string, position int64) error {
+	switch _, ok := t.state.Cursors[name]; {
+	case !ok:
+		return t.noCursor(name)
+	case position < t.state.Oldest:
+		return t.gone(position)
+	case position > t.next:
+		return fmt.Errorf("position %d is past the end of table %s, %d", position, t.name, t.next)
+	}
+	return nil
 }

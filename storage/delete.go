@@ -125,6 +125,11 @@ func (d *deletion) rewrite(g *Segment, doomed *roaring64.Bitmap) error {
 		if err := d.table.writeSegment(left, rows, positions, runs); err != nil {
 			return err
 		}
+		if b := d.table.store.remote; b != nil { // now, since seals and cursors wait while the edit is saved
+			if _, err := b.files.uploadOne(left.path); err != nil {
+				return err
+			}
+		}
 	}
 	d.written = append(d.written, rewrite{g, left})
 	return nil

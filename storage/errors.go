@@ -12,10 +12,12 @@ var (
 	ErrNoTable   = errors.New("no such table")
 	ErrNoCursor  = errors.New("no such cursor")
 	ErrGone      = errors.New("the rows have expired and are deleted")
-	ErrAltered   = errors.New("a column was dropped or retyped, or rows were deleted, while the table was being read")
+	ErrAltered   = errors.New("a column was dropped or retyped, rows were deleted, or the log was restored, while the table was being read")
 	ErrDiskFull  = errors.New("the disk is nearly full")
 	ErrTableFull = errors.New("the table is at its disk cap")
 	ErrCorrupt   = errors.New("damaged data")
+	// ErrUnreachable means that the bucket does not answer. A write's error is ErrFailed too if it may yet be stored.
+	ErrUnreachable = errors.New("the bucket is unreachable")
 	// ErrCast means that a scan asked for a type that cannot hold a stored value, as a stale schema may.
 	ErrCast = errors.New("wrong type")
 	// ErrMarkReused means that a mark's key is stored with another digest.

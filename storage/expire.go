@@ -13,7 +13,7 @@ const QueryGrace = 10 * time.Minute
 // Expire hides the rows before a position, for a table whose owner, and not a TTL, knows when they are done with.
 // It deletes the segments that hold only such rows and that every cursor has passed, so a query of them in progress fails.
 func (t *Table) Expire(position int64) error {
-	return t.advance(func() (expired, oldest int64) {
+	return t.advance(false, func() (expired, oldest int64) {
 		expired, oldest = max(t.state.Expired, min(position, t.next)), t.state.Oldest
 		if done := firstEndingAfter(t.segments, min(expired, t.firstNeeded())); done > 0 {
 			oldest = t.segments[done-1].To
@@ -30,7 +30,7 @@ func (t *Table) expireByTTL(now time.Time) error {
 	}
 	hideBefore := now.Add(-ttl)
 	deleteBefore := hideBefore.Add(-QueryGrace - time.Second)
-	return t.advance(func() (expired, oldest int64) {
+	return t.advance(true, func() (expired, oldest int64) {
 		expired, oldest = t.state.Expired, t.state.Oldest
 		needed, awaited := t.firstNeeded(), t.firstAwaited(now)
 		for p := range t.spans {
@@ -82,7 +82,7 @@ func (t *Table) firstNeeded() int64 {
 }
 
 // advance saves the positions that find returns, if they have moved. find runs with mu held.
-func (t *Table) advance(find func() (expired, oldest int64)) error {
+func (t *Table) advance(lazy bool, find func() (expired, oldest int64)) error {
 	t.store.mu.Lock()
 	expired, oldest := find()
 	moved := expired != t.state.Expired || oldest != t.state.Oldest
@@ -92,6 +92,7 @@ func (t *Table) advance(find func() (expired, oldest int64)) error {
 	}
 	return t.discard(func(e *tableEdit) error {
 		e.Expired, e.Oldest = find() // again, since a cursor may have gone back meanwhile
+		e.lazy = lazy
 		return nil
 	})
 }

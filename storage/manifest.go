@@ -46,6 +46,7 @@ type tableEdit struct {
 	Drop       bool       `json:"drop,omitempty"`
 
 	shape *column.Shape // if not nil, takes effect with the edit
+	lazy  bool          // a log's next owner can do without it, so it need not wait for a bucket
 }
 
 // removes reports whether the edit takes a segment out of its table.
@@ -112,6 +113,9 @@ func (s *Store) save(e edit) error {
 	if err := s.Err(); err != nil {
 		return err
 	}
+	if s.remote != nil {
+		return s.saveRemote(e)
+	}
 	if s.manifest.file.size > 2*s.manifest.base+slack {
 		_ = s.replaceManifest() // if there is no room for a new file, the old one serves
 	}
@@ -150,17 +154,28 @@ func (s *Store) apply(e edit) {
 	}
 }
 
-// replaceManifest writes the whole state as a new manifest. The caller holds manifestMu.
-func (s *Store) replaceManifest() error {
-	s.mu.Lock()
+// snapshot returns the whole state as an edit, but for the local log's files. The caller holds mu.
+func (s *Store) snapshot() edit {
 	e := edit{
-		ID: s.id, Uptime: s.marks.uptime, Time: s.time.now, WAL: &s.manifest.wal, Tables: map[string]tableEdit{},
+		ID: s.id, Uptime: s.marks.uptime, Time: s.time.now, Tables: map[string]tableEdit{},
 		Marks: s.marks.encode(slices.Collect(maps.Keys(s.marks.all))),
 	}
 	for name, t := range s.tables {
 		e.Tables[name] = tableEdit{tableState: t.state, Add: slices.Concat(t.segments, t.replaced)}
 	}
+	return e
+}
+
+// replaceManifest writes the whole state as a new manifest, or leaves that to a bucket's next checkpoint. The caller holds manifestMu.
+func (s *Store) replaceManifest() error {
+	if s.remote != nil {
+		s.remote.dirty.Store(true)
+		return nil
+	}
+	s.mu.Lock()
+	e := s.snapshot()
 	s.mu.Unlock()
+	e.WAL = &s.manifest.wal
 	payload, err := json.Marshal(e)
 	if err != nil {
 		return err

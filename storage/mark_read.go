@@ -1,5 +1,7 @@
 package storage
 
+import "cmp"
+
 // MarkDigest returns the offset that a key has reached, or zero, and the digest of the write that took it there.
 func (s *Store) MarkDigest(key string) (int64, uint64) {
 	s.mu.Lock()
@@ -13,5 +15,5 @@ func (s *Store) MarkDigest(key string) (int64, uint64) {
 func (s *Store) MarksKnown() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.failure
+	return cmp.Or(s.failure, s.remote.unreachable())
 }

@@ -148,7 +148,7 @@ func (t *Table) merge(run []*Segment) error {
 		if !t.holds(run) {
 			return errOvertaken
 		}
-		e.Merge = &merge{Segment: merged, At: s.opts.Clock.Now().UnixMicro()}
+		e.Merge, e.lazy = &merge{Segment: merged, At: s.opts.Clock.Now().UnixMicro()}, true
 		return nil
 	})
 	if err != nil && !errors.Is(err, ErrFailed) { // after a failed sync, the manifest may have the edit
@@ -212,7 +212,7 @@ func (t *Table) purge(now time.Time) error {
 		return nil
 	}
 	return t.discard(func(e *tableEdit) error {
-		e.Purge = before
+		e.Purge, e.lazy = before, true
 		return nil
 	})
 }

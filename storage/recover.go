@@ -22,6 +22,16 @@ func (s *Store) recover(onDamage func(*CorruptError) error) error {
 	if err := errors.Join(s.fs.MkdirAll(s.path(walDir)), s.fs.SyncDir(s.path(walDir))); err != nil {
 		return err
 	}
+	if err := s.loadShapes(); err != nil {
+		return err
+	}
+	if err := s.replay(onDamage); err != nil {
+		return err
+	}
+	return s.resume()
+}
+
+func (s *Store) loadShapes() error {
 	for _, t := range s.tables {
 		shape, err := column.Rules{SortBy: t.state.SortBy, SortUnit: t.state.SortUnit, Made: t.state.Made}.Shape(t.state.Schema)
 		if err != nil {
@@ -29,9 +39,11 @@ func (s *Store) recover(onDamage func(*CorruptError) error) error {
 		}
 		t.shape.Store(shape)
 	}
-	if err := s.replay(onDamage); err != nil {
-		return err
-	}
+	return nil
+}
+
+// resume applies the config to a store that has been rebuilt, and does what has fallen due.
+func (s *Store) resume() error {
 	if err := s.configure(s.opts.Tables, false); err != nil {
 		return err
 	}
@@ -58,11 +70,8 @@ func (s *Store) loadManifest() error {
 		if err := json.Unmarshal(payload, &e); err != nil {
 			return err
 		}
-		s.id, s.marks.uptime = cmp.Or(e.ID, s.id), e.Uptime
-		s.time.now = max(s.time.now, e.Time)
 		s.manifest.base = cmp.Or(s.manifest.base, int64(len(payload)))
-		s.apply(e)
-		return s.marks.load(e.Marks)
+		return s.load(e)
 	}, refuseDamage)
 	if err == nil && s.id == "" { // the first record is synced before the file gets its name
 		err = r.corrupt(fileHeaderSize, "the first record is damaged")
@@ -72,6 +81,14 @@ func (s *Store) loadManifest() error {
 	}
 	s.manifest.file, err = r.resume(s.fs)
 	return err
+}
+
+// load applies an edit that was read back.
+func (s *Store) load(e edit) error {
+	s.id, s.marks.uptime = cmp.Or(e.ID, s.id), e.Uptime
+	s.time.now = max(s.time.now, e.Time)
+	s.apply(e)
+	return s.marks.load(e.Marks)
 }
 
 // replay reads the log from where the manifest says to its last file.

@@ -67,7 +67,7 @@ func (t *Table) seal(m *memtable) error {
 		return err
 	}
 	return t.update(func(e *tableEdit) error {
-		e.Add, e.Sealed = []*Segment{seg}, seg.To
+		e.Add, e.Sealed, e.lazy = []*Segment{seg}, seg.To, true
 		return nil
 	})
 }

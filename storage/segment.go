@@ -40,8 +40,9 @@ type Segment struct {
 	Deleted   int64                   `json:"deleted,omitempty"`  // how many of its positions have no row
 	Replaced  int64                   `json:"replaced,omitempty"` // when it was merged into another, in Unix microseconds
 
-	id   uint64
-	path string
+	id    uint64
+	path  string
+	files *cachedFiles // nil unless the file may be only in a bucket
 }
 
 // extent is some of a file's bytes.
@@ -68,6 +69,9 @@ func (g *Segment) name() string {
 // adopt fills in what the manifest does not say of a segment.
 func (t *Table) adopt(g *Segment) {
 	g.id, g.path = segmentIDs.Add(1), t.store.path(tablesDir, t.name, g.name())
+	if b := t.store.remote; b != nil {
+		g.files = b.files
+	}
 }
 
 type portableSegment struct {
@@ -75,8 +79,11 @@ type portableSegment struct {
 	Segment *Segment
 }
 
-// MarshalBinary describes g to another process on this machine.
+// MarshalBinary describes g to another process on this machine, for which it first downloads a file that only a bucket has.
 func (g *Segment) MarshalBinary() ([]byte, error) {
+	if err := g.files.fetch(g.path); err != nil {
+		return nil, err
+	}
 	path, err := filepath.Abs(g.path)
 	if err != nil {
 		return nil, err

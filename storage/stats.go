@@ -59,5 +59,5 @@ func (s *Store) Writable() error {
 	full := s.diskFull()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return cmp.Or(s.failure, full, s.sealErr)
+	return cmp.Or(s.failure, s.remote.unreachable(), full, s.sealErr)
 }

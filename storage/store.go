@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hotfootdb/hotfoot/storage/bucketlog"
 	"github.com/hotfootdb/hotfoot/storage/vfs"
 )
 
@@ -42,7 +43,14 @@ type Options struct {
 	MemoryBytes  int64 // writers wait while the memtables hold this much
 	SegmentBytes int64 // a memtable is sealed at this size; by default it follows MemoryBytes
 
-	OnSync func(time.Duration) // told how long each fsync of the log took
+	OnSync func(time.Duration) // told how long each write of the log took to become durable
+
+	// Bucket, if not nil, holds the log, and Dir is a cache. Open then takes back the log that Dir has cached, from
+	// whoever has it, unless it is retired. Failing that it uploads Dir's own log, or makes a new one.
+	Bucket bucketlog.Bucket
+	Owner  string          // recorded in the log's head
+	Take   *bucketlog.Head // take this log instead, or fail with bucketlog.ErrChanged if its head is no longer this
+	NewLog bool            // make a new log instead
 }
 
 // Store is a data directory, open and locked. Its methods are safe for concurrent use.
@@ -55,6 +63,7 @@ type Store struct {
 	id     string
 	format int // the version in the FORMAT file
 	cache  *Cache
+	remote *remote // nil without a bucket
 
 	groupRows int64 // the most in a row group; tests lower it
 
@@ -100,7 +109,11 @@ func Open(opts Options) (*Store, error) {
 	if err := s.upgrade(); err != nil {
 		return nil, errors.Join(err, s.release())
 	}
-	s.workers.Go(s.commitLoop)
+	if s.remote != nil {
+		s.startRemote()
+	} else {
+		s.workers.Go(s.commitLoop)
+	}
 	s.workers.Go(s.sealLoop)
 	s.workers.Go(func() { s.every(maintainEvery, s.Maintain) })
 	s.workers.Go(func() { s.every(mergeEvery, s.Merge) })
@@ -125,13 +138,13 @@ func open(opts Options, onDamage func(*CorruptError) error) (*Store, error) {
 	if err := s.claimDir(); err != nil {
 		return nil, err
 	}
-	if err := s.recover(onDamage); err != nil {
+	if err := s.openLog(onDamage); err != nil {
 		return nil, errors.Join(err, s.release())
 	}
 	return s, nil
 }
 
-// ID returns the identity of the data directory, which is made with it and never changes.
+// ID returns the identity of the log, which is made with it and never changes.
 func (s *Store) ID() string { return s.id }
 
 // Dir returns the data directory. Other packages may keep folders of their own in it.
@@ -182,8 +195,8 @@ func (s *Store) sortedTables() []*Table {
 	return slices.SortedFunc(maps.Values(s.tables), func(a, b *Table) int { return cmp.Compare(a.name, b.name) })
 }
 
-// Failed is closed when the store can no longer tell what is on disk, as after a failed
-// fsync. It then changes nothing more, and the process should end so that recovery can.
+// Failed is closed when the store can no longer tell what is on disk, as after a failed fsync, or when
+// its log has another owner. It then changes nothing more, and the process should end so that recovery can.
 func (s *Store) Failed() <-chan struct{} { return s.failed }
 
 // Err returns why Failed is closed, or nil.
@@ -213,17 +226,17 @@ func (s *Store) Close() error { return s.close() }
 func (s *Store) shutDown() error {
 	close(s.closing)
 	s.workers.Wait()
-	return errors.Join(s.Flush(), s.release())
+	return errors.Join(s.handOver(), s.release())
 }
 
 // Flush seals every memtable into a segment and empties the log. Commits wait until it has finished.
-func (s *Store) Flush() error { return s.exclusive(func() error { return nil }) }
+func (s *Store) Flush() error { return s.exclusive(func() error { return s.record(nil, false) }) }
 
 // exclusive runs change while no commit does, with every row in a segment and the log empty.
 func (s *Store) exclusive(change func() error) error {
 	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
-	if err := cmp.Or(s.Err(), s.endWAL()); err != nil {
+	if err := cmp.Or(s.Err(), s.endWAL(), s.drain()); err != nil {
 		return err
 	}
 	s.freezeWhere(func(*Table, *memtable) bool { return true })
@@ -237,6 +250,7 @@ func (s *Store) exclusive(change func() error) error {
 }
 
 func (s *Store) release() error {
+	s.remote.close()
 	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
 	s.manifestMu.Lock()

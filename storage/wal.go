@@ -68,6 +68,11 @@ func (s *Store) checkpoint() error {
 	s.manifestMu.Lock()
 	defer s.manifestMu.Unlock()
 	s.mu.Lock()
+	if s.remote != nil { // which has checkpoints of its own, with every mark
+		s.marks.unsaved = nil
+		s.mu.Unlock()
+		return nil
+	}
 	old, first := s.wals.first, s.wals.current
 	e := edit{Tables: map[string]tableEdit{}, Marks: s.marks.encode(s.marks.unsaved)}
 	saved := len(s.marks.unsaved)
