@@ -5,19 +5,38 @@ import (
 	"crypto/tls"
 	"errors"
 
+	"github.com/hotfootdb/hotfoot/config"
 	"github.com/hotfootdb/hotfoot/internal/auth"
 	"github.com/hotfootdb/hotfoot/internal/subscribe"
 	"github.com/hotfootdb/hotfoot/internal/table"
+	"github.com/hotfootdb/hotfoot/internal/table/history"
 	"github.com/hotfootdb/hotfoot/internal/transport"
 	"github.com/hotfootdb/hotfoot/presto"
 	"github.com/hotfootdb/hotfoot/presto/talaria"
 	"github.com/hotfootdb/hotfoot/proto"
+	"github.com/hotfootdb/hotfoot/sink/iceberg"
 )
 
 func (s *Server) openTables(context.Context) error {
 	s.local = table.NewLocal(s.store.ID(), s.cfg.Readers.Presto.Schema)
-	if s.catalog = s.local; !s.node.Alone() {
-		s.catalog = table.NewCluster(s.node, s.local, s.schemas)
+	var hot table.Logs = s.local
+	if !s.node.Alone() {
+		hot = table.NewCluster(s.node, s.local, s.schemas)
+	}
+	s.catalog = history.New(hot, history.Options{
+		Tables: func() map[string]*config.Table { return s.current.Load().Config.Tables }, Lake: s.lake, CacheBytes: int64(s.cfg.SQL.LakeCache),
+	})
+	return nil
+}
+
+// history is s.catalog in its own type.
+func (s *Server) history() *history.Catalog { return s.catalog.(*history.Catalog) }
+
+func (s *Server) lake(table, sink string) *iceberg.Lake {
+	for _, p := range s.current.Load().parts {
+		if c, ok := p.settings.(sinkSettings); ok && c.table == table && c.sink.Name == sink {
+			return p.delivery.Lake()
+		}
 	}
 	return nil
 }
@@ -35,7 +54,7 @@ func (s *Server) publishTables() {
 func (s *Server) openThrift(context.Context) error {
 	port := s.cfg.Readers.Presto.Port
 	options := talaria.Options{
-		Local: s.local, Catalog: s.catalog, ThriftPort: port, MaxBytes: int(s.cfg.Writers.GRPC.MaxSendMsgSize), Allow: s.ports.Tokens.For(auth.Read),
+		Local: s.local, Catalog: s.history().Logs, ThriftPort: port, MaxBytes: int(s.cfg.Writers.GRPC.MaxSendMsgSize), Allow: s.ports.Tokens.For(auth.Read),
 	}
 	if !s.node.Alone() {
 		options.Node = s.node
@@ -49,11 +68,7 @@ func (s *Server) openThrift(context.Context) error {
 	if s.ports.Certificates != nil {
 		l = tls.NewListener(l, s.ports.Certificates.Server(s.thriftTLS()))
 	}
-	catalog := s.catalog
-	if c, ok := catalog.(table.Cluster); ok {
-		catalog = c.ForThrift()
-	}
-	server := presto.NewServer(presto.Options{Local: s.local, Catalog: catalog, Log: s.log, Observe: s.telemetry.ThriftCalls()})
+	server := presto.NewServer(presto.Options{Local: s.local, Catalog: s.history().ForThrift(), Log: s.log, Observe: s.telemetry.ThriftCalls()})
 	s.run(intake, "Thrift", func(ctx context.Context) (err error) {
 		ended := make(chan error, 1)
 		go func() { ended <- server.Serve(l) }()

@@ -38,6 +38,7 @@ type File struct {
 	stats     []fieldStats // by id
 	complete  bool         // a field that stats lacks is null
 	partition string       // equal for the files of one partition of one spec
+	values    map[int]any  // of that partition, by its fields' ids
 	global    bool         // its spec has no fields
 	sequence  int64
 	manifest  string
@@ -185,7 +186,7 @@ func (l *Lake) readManifest(ctx context.Context, m manifestRef) ([]*File, error)
 		files[i] = &File{
 			Path: d.FilePath(), Size: d.FileSizeBytes(), Rows: d.Count(), Parquet: d.FileFormat() == ice.ParquetFile,
 			Equality: d.ContentType() == ice.EntryContentEqDeletes, stats: readStats(d, types),
-			partition: fmt.Sprintf("%d %#v", d.SpecID(), partition), global: len(partition) == 0, sequence: e.SequenceNum(), manifest: m.FilePath(),
+			partition: fmt.Sprintf("%d %#v", d.SpecID(), partition), values: partition, global: len(partition) == 0, sequence: e.SequenceNum(), manifest: m.FilePath(),
 		}
 		files[i].complete = isOwn(d.FilePath()) && len(files[i].stats) > 0 // an engine may drop them when it rewrites manifests
 	}

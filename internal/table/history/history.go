@@ -239,6 +239,10 @@ func (c *Catalog) seam(ctx context.Context, name, sinkName string) (*lakeTable, 
 		}
 		tails = slices.Clone(tails)
 		for i := range tails {
+			// The positions of a table that was dropped and made again start afresh, as the sink tells the lake when it starts.
+			if iceberg.ReadProgress(tails[i].State).UUID == "" && position(version, tails[i].Log) > tails[i].From {
+				return nil, nil, s.unreadable(fmt.Errorf("the sink of log %s has yet to compare its position with the lake's", tails[i].Log))
+			}
 			tails[i].From, tails[i].State = 0, nil
 			if at := slices.IndexFunc(cursors, func(t table.Tail) bool { return t.Log == tails[i].Log }); at >= 0 {
 				tails[i].From, tails[i].State = cursors[at].From, cursors[at].State

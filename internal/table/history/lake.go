@@ -25,6 +25,9 @@ const (
 	fileRows                    int64 = 8 << 10
 )
 
+// maxBucketValues bounds the values of a condition that are hashed to find their partitions.
+const maxBucketValues = 1000
+
 // lakeTable is the rows of a lake, as a table.Table. It plans from one version, and reads the parts of any.
 type lakeTable struct {
 	sink
@@ -93,7 +96,19 @@ func (t *lakeTable) files(ctx context.Context, filter column.Filter) ([]*iceberg
 		return nil, nil
 	}
 	from := sources(t.version.Fields, t.moves, t.config.Zone(), table.Query{Columns: column.Schema{{Name: t.info.SortBy}}, Filter: filter})
-	files, err := t.version.Files(ctx, func(f *iceberg.File) bool { return mayMatch(f, from, filter) })
+	var buckets []func(*iceberg.File) bool
+	for _, d := range filter {
+		// A column that is made of one field of its own kind has that field's values.
+		src := from[d.Column]
+		if points, ok := d.Points(maxBucketValues); ok && src.Make == nil && len(src.Fields) == 1 && (src.Fields[0].Type == d.Type || src.Fields[0].Type.IsInteger() && d.Type.IsInteger()) {
+			if test := t.version.InBuckets(src.Fields[0].ID, points); test != nil {
+				buckets = append(buckets, test)
+			}
+		}
+	}
+	files, err := t.version.Files(ctx, func(f *iceberg.File) bool {
+		return mayMatch(f, from, filter) && !slices.ContainsFunc(buckets, func(holds func(*iceberg.File) bool) bool { return !holds(f) })
+	})
 	if err != nil {
 		return nil, t.unreadable(err)
 	}
