@@ -72,11 +72,15 @@ func (r *run) compare(d *dataset, rows int, statements []statement) {
 	c, n, a := r.loadedClickHouse(d, rows), r.loadedNode(d, rows), newArguments(d, rows)
 	r.sql(n, "select 1") // starts the engine
 	c.settle(r)
+	r.compareEngines(nodeEngine(n), c.engine(), a, statements)
+}
+
+func (r *run) compareEngines(node, clickHouse engine, a arguments, statements []statement) {
 	for _, s := range statements {
 		if !r.match.MatchString(s.name) {
 			continue
 		}
-		ours, theirs := r.time(nodeEngine(n), s, a, timedCalls), r.time(c.engine(), s, a, timedCalls)
+		ours, theirs := r.time(node, s, a, timedCalls), r.time(clickHouse, s, a, timedCalls)
 		for call, want := range theirs.answers {
 			if got := ours.answers[call]; !sameRows(got, want) {
 				r.Fatalf("%s: Hotfoot answers\n%.2000s\nand ClickHouse\n%.2000s", s.name, fmt.Sprint(got), fmt.Sprint(want))
