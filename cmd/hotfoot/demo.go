@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"math"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -16,7 +17,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hotfootdb/hotfoot/client"
 	"github.com/hotfootdb/hotfoot/config"
+	"github.com/hotfootdb/hotfoot/internal/admin"
 	"github.com/hotfootdb/hotfoot/internal/server"
 )
 
@@ -27,7 +30,8 @@ http: {port: %d}
 storage: {dir: %q}
 tables:
   eventlog:
-    compact: {interval: 5, encoder: parquet, file: {dir: %q}}
+    ttl: 10m
+    compact: {interval: 2, iceberg: {warehouse: %q}}
   uploads: {}
 state:
   users: {from: eventlog, key: user, mutate: {$increment: {events: 1, wait_ms: latency}}}
@@ -36,6 +40,7 @@ state:
 var demoQueries = []string{
 	"SELECT event, count(*) AS events, round(avg(latency)) AS latency_ms\n  FROM eventlog GROUP BY event ORDER BY events DESC",
 	"SELECT country, round(sum(amount), 2) AS revenue\n  FROM eventlog WHERE event = 'purchase' GROUP BY country ORDER BY revenue DESC LIMIT 3",
+	"SELECT time::DATE AS day, count(*) AS events -- the lake and the newest rows, as one table\n  FROM history.eventlog GROUP BY day ORDER BY day",
 	"SELECT key, document -- a state table, kept from the same events\n  FROM users ORDER BY (document->>'events')::INT DESC LIMIT 3",
 }
 
@@ -44,7 +49,7 @@ func demoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Run a node on a temporary folder, with generated events to query",
-		Long: `Run a node on a temporary folder, with a stream of generated events and a lake folder, and show
+		Long: `Run a node on a temporary folder, with a stream of generated events and an Iceberg lake, and show
 some live queries. It goes on until Ctrl-C, and then removes the folder. When the output is not a
 terminal, it ends by itself after a minute.`,
 		Example: "  hotfoot demo\n  hotfoot demo --for 10m",
@@ -69,6 +74,7 @@ type demo struct {
 	out      io.Writer
 	lake     string
 	duration time.Duration
+	logLevel slog.LevelVar
 	node     target
 	postgres int    // the port
 	env      string // what other commands need in order to find the node
@@ -94,7 +100,8 @@ func (d *demo) run(ctx context.Context, dir string) error {
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	ready, ended := make(chan struct{}), make(chan error, 1)
-	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	d.logLevel.Set(slog.LevelWarn)
+	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: &d.logLevel}))
 	go func() { ended <- server.Run(serving, cfg, log, server.Options{Ready: func() { close(ready) }}) }()
 	select {
 	case err := <-ended:
@@ -116,7 +123,11 @@ func (d *demo) tour(ctx context.Context) error {
 	}
 	defer c.Close()
 	shop := newShop()
+	if err := d.fillLake(ctx, c, shop); err != nil {
+		return err
+	}
 	fmt.Fprintf(d.out, "Hotfoot is taking %d generated events a second over gRPC at %s.\n", demoRate, d.node.grpc)
+	fmt.Fprintf(d.out, "Those of the last %d days are only in its Iceberg lake.\n", demoDays)
 	sql := &sqlClient{target: &d.node, out: d.out, format: "table"}
 	for _, query := range demoQueries {
 		if err := shop.send(ctx, c, 500*time.Millisecond); err != nil {
@@ -136,6 +147,7 @@ The console is at http://%[1]s/ and the lake fills %[2]s.
 
 Try these in another terminal:
 %[3]s  %[4]s sql 'select * from eventlog order by time desc limit 5'
+  %[4]s sql 'select count(*), min(time) from history.eventlog'
   %[4]s state get users user-1
   %[4]s tail eventlog
   %[4]s ingest --table uploads FILE.csv
@@ -145,6 +157,22 @@ Try these in another terminal:
 %[5]s
 `, d.node.http, d.lake, d.env, os.Args[0], ending, d.postgres)
 	return shop.send(ctx, c, cmp.Or(d.duration, math.MaxInt64))
+}
+
+// fillLake leaves earlier days' events in the lake alone, as the table's ttl would have.
+func (d *demo) fillLake(ctx context.Context, c *client.Client, shop *shop) error {
+	if err := c.IngestBatch(ctx, shop.past(time.Now()), client.Tables(config.DefaultTable)); err != nil {
+		return err
+	}
+	d.logLevel.Set(slog.LevelError) // or else the node warns that an operator has emptied the table
+	defer d.logLevel.Set(slog.LevelWarn)
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(100 * time.Millisecond) {
+		// It is refused until the sink and the state table have every row.
+		err := d.node.call(ctx, http.MethodPost, "/v1/tables/"+admin.TruncateTable, admin.TableChange{Table: config.DefaultTable}, nil)
+		if err == nil || ctx.Err() != nil || time.Now().After(deadline) {
+			return err
+		}
+	}
 }
 
 // freePorts returns each port that is free, and another in place of each that is not.

@@ -11,8 +11,12 @@ import (
 	"github.com/hotfootdb/hotfoot/config"
 )
 
-// demoRate is about how many events the demo sends a second.
-const demoRate = 2000
+const (
+	// demoRate is about how many events the demo sends a second.
+	demoRate = 2000
+	// demoDays is how many earlier days it starts with.
+	demoDays = 3
+)
 
 // shop makes up the traffic of a web shop.
 type shop struct {
@@ -41,6 +45,15 @@ func (s *shop) send(ctx context.Context, c *client.Client, duration time.Duratio
 		}
 	}
 	return nil
+}
+
+// past returns a few thousand events for each of the days before now.
+func (s *shop) past(now time.Time) (events []client.Event) {
+	const day = 24 * time.Hour
+	for at := now.Truncate(day).Add(-demoDays * day); at.Before(now.Truncate(day)); at = at.Add(time.Duration(s.rng.Int64N(int64(time.Minute)))) {
+		events = append(events, s.event(at))
+	}
+	return events
 }
 
 func (s *shop) event(now time.Time) client.Event {
