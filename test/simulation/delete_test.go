@@ -59,6 +59,36 @@ func (r *run) tryErase(doomed map[int64]bool) (map[int64]int64, error) {
 	return found, err
 }
 
+// place is where a row is in the logs.
+type place struct {
+	log      string
+	position uint64
+}
+
+// erase takes a deletion's steps, some of them twice, while the nodes go on with their work.
+func (r *historyRun) erase() {
+	doomed, oneIn := map[string]*roaring64.Bitmap{}, 1+r.rng.IntN(8)
+	for _, n := range r.nodes {
+		doomed[n.ID()] = roaring64.New()
+	}
+	for id := int64(len(r.rows)); id > 0 && r.rng.IntN(50) > 0; id-- {
+		if r.rng.IntN(oneIn) == 0 {
+			r.erased[id] = false
+			doomed[r.places[id].log].Add(r.places[id].position)
+		}
+	}
+	for _, n := range r.nodes {
+		r.meddle()
+		_, err := n.Events.Delete(r.t.Context(), doomed[n.ID()])
+		require.NoError(r.t, err)
+	}
+	for range 1 + r.rng.IntN(2) {
+		r.meddle()
+		_, err := r.nodes[r.rng.IntN(len(r.nodes))].Delivery.Lake().Delete(r.t.Context(), doomed)
+		require.NoError(r.t, err)
+	}
+}
+
 func (m *model) isErased(row column.Row) bool {
 	_, erased := m.erased[row["id"].(int64)]
 	return erased

@@ -32,6 +32,7 @@ type historyRun struct {
 	nodes     []*historytest.Node
 	idle      time.Duration // how far the clock may still move during the query
 	seen      historyCoverage
+	places    map[int64]place // of each row, by its id
 }
 
 // historyCoverage counts the queries that met each of the cases which the test is for.
@@ -44,7 +45,7 @@ func TestHistoryIsExactAtEveryMoment(t *testing.T) {
 		t.Run(fmt.Sprintf("seed=%d,nodes=%d", seed, nodes), func(t *testing.T) {
 			t.Parallel()
 			r := &historyRun{
-				t: t, model: model{rows: map[int64]string{}, chains: map[string]int64{}}, rng: rand.New(rand.NewPCG(seed, 2)),
+				t: t, model: model{rows: map[int64]string{}, erased: map[int64]bool{}}, places: map[int64]place{}, rng: rand.New(rand.NewPCG(seed, 2)),
 				clock: storage.NewManualClock(time.Date(2031, 3, 4, 5, 6, 7, 0, time.UTC)), warehouse: t.TempDir(), nodes: make([]*historytest.Node, nodes),
 			}
 			for i := range nodes {
@@ -59,6 +60,9 @@ func TestHistoryIsExactAtEveryMoment(t *testing.T) {
 				}
 				if r.rng.IntN(3) == 0 {
 					r.crashInDelivery(r.rng.IntN(nodes))
+				}
+				if r.rng.IntN(4) == 0 {
+					r.erase()
 				}
 				r.query()
 			}
@@ -85,6 +89,9 @@ func (r *historyRun) crashInDelivery(i int) {
 
 func (r *historyRun) ingest(n *historytest.Node) {
 	request := r.newRequest(r.rng, "user")
+	for i, row := range request.rows {
+		r.places[row["id"].(int64)] = place{n.ID(), uint64(n.Events.Snapshot().To) + uint64(i)}
+	}
 	storagetest.Add(r.t, n.Store, historytest.Table, request.rows...)
 }
 
@@ -179,7 +186,9 @@ func (r *historyRun) query() {
 	for i, request := range r.requests {
 		var matching, present int
 		for _, row := range request.rows {
-			if event == "" || row["event"] == event {
+			if r.isErased(row) {
+				require.False(r.t, found[row["id"].(int64)], "row %d was deleted and is back", row["id"])
+			} else if event == "" || row["event"] == event {
 				matching++
 			}
 			if found[row["id"].(int64)] {
