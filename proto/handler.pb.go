@@ -143,11 +143,12 @@ func (x *HandleGrain) GetPages() []*HandlePage {
 
 type HandleInput struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Kind          string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"` // event, message or action
+	Kind          string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"` // event, message, action or timer
 	Body          []byte                 `protobuf:"bytes,2,opt,name=body,proto3" json:"body,omitempty"`
 	Action        string                 `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`                        // an action's name
 	FromTable     string                 `protobuf:"bytes,4,opt,name=from_table,json=fromTable,proto3" json:"from_table,omitempty"` // a message's sender
 	FromKey       string                 `protobuf:"bytes,5,opt,name=from_key,json=fromKey,proto3" json:"from_key,omitempty"`
+	Timer         string                 `protobuf:"bytes,6,opt,name=timer,proto3" json:"timer,omitempty"` // the name of a timer that has fallen due
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -213,6 +214,13 @@ func (x *HandleInput) GetFromTable() string {
 func (x *HandleInput) GetFromKey() string {
 	if x != nil {
 		return x.FromKey
+	}
+	return ""
+}
+
+func (x *HandleInput) GetTimer() string {
+	if x != nil {
+		return x.Timer
 	}
 	return ""
 }
@@ -466,6 +474,7 @@ type HandleResult struct {
 	Emits         []*HandleEmit   `protobuf:"bytes,8,rep,name=emits,proto3" json:"emits,omitempty"`
 	Sends         []*HandleSend   `protobuf:"bytes,9,rep,name=sends,proto3" json:"sends,omitempty"`
 	Replies       []*HandleReply  `protobuf:"bytes,10,rep,name=replies,proto3" json:"replies,omitempty"`
+	Timers        []*HandleTimer  `protobuf:"bytes,11,rep,name=timers,proto3" json:"timers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -566,6 +575,13 @@ func (x *HandleResult) GetSends() []*HandleSend {
 func (x *HandleResult) GetReplies() []*HandleReply {
 	if x != nil {
 		return x.Replies
+	}
+	return nil
+}
+
+func (x *HandleResult) GetTimers() []*HandleTimer {
+	if x != nil {
+		return x.Timers
 	}
 	return nil
 }
@@ -767,6 +783,75 @@ func (x *HandleSend) GetBody() []byte {
 	return nil
 }
 
+// HandleTimer sets, moves or cancels a named timer. It has either seconds or cancel.
+type HandleTimer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Input         int32                  `protobuf:"varint,1,opt,name=input,proto3" json:"input,omitempty"` // the index of its cause, from whose arrival it counts
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Seconds       *float64               `protobuf:"fixed64,3,opt,name=seconds,proto3,oneof" json:"seconds,omitempty"`
+	Cancel        bool                   `protobuf:"varint,4,opt,name=cancel,proto3" json:"cancel,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HandleTimer) Reset() {
+	*x = HandleTimer{}
+	mi := &file_proto_handler_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HandleTimer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HandleTimer) ProtoMessage() {}
+
+func (x *HandleTimer) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_handler_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HandleTimer.ProtoReflect.Descriptor instead.
+func (*HandleTimer) Descriptor() ([]byte, []int) {
+	return file_proto_handler_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *HandleTimer) GetInput() int32 {
+	if x != nil {
+		return x.Input
+	}
+	return 0
+}
+
+func (x *HandleTimer) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *HandleTimer) GetSeconds() float64 {
+	if x != nil && x.Seconds != nil {
+		return *x.Seconds
+	}
+	return 0
+}
+
+func (x *HandleTimer) GetCancel() bool {
+	if x != nil {
+		return x.Cancel
+	}
+	return false
+}
+
 type HandleReply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Input         int32                  `protobuf:"varint,1,opt,name=input,proto3" json:"input,omitempty"`
@@ -777,7 +862,7 @@ type HandleReply struct {
 
 func (x *HandleReply) Reset() {
 	*x = HandleReply{}
-	mi := &file_proto_handler_proto_msgTypes[11]
+	mi := &file_proto_handler_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -789,7 +874,7 @@ func (x *HandleReply) String() string {
 func (*HandleReply) ProtoMessage() {}
 
 func (x *HandleReply) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_handler_proto_msgTypes[11]
+	mi := &file_proto_handler_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -802,7 +887,7 @@ func (x *HandleReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandleReply.ProtoReflect.Descriptor instead.
 func (*HandleReply) Descriptor() ([]byte, []int) {
-	return file_proto_handler_proto_rawDescGZIP(), []int{11}
+	return file_proto_handler_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *HandleReply) GetInput() int32 {
@@ -831,14 +916,15 @@ const file_proto_handler_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1a\n" +
 	"\bdocument\x18\x02 \x01(\fR\bdocument\x12,\n" +
 	"\x06inputs\x18\x03 \x03(\v2\x14.hotfoot.HandleInputR\x06inputs\x12)\n" +
-	"\x05pages\x18\x04 \x03(\v2\x13.hotfoot.HandlePageR\x05pages\"\x87\x01\n" +
+	"\x05pages\x18\x04 \x03(\v2\x13.hotfoot.HandlePageR\x05pages\"\x9d\x01\n" +
 	"\vHandleInput\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12\x16\n" +
 	"\x06action\x18\x03 \x01(\tR\x06action\x12\x1d\n" +
 	"\n" +
 	"from_table\x18\x04 \x01(\tR\tfromTable\x12\x19\n" +
-	"\bfrom_key\x18\x05 \x01(\tR\afromKey\"r\n" +
+	"\bfrom_key\x18\x05 \x01(\tR\afromKey\x12\x14\n" +
+	"\x05timer\x18\x06 \x01(\tR\x05timer\"r\n" +
 	"\n" +
 	"HandleRead\x12\x10\n" +
 	"\x03map\x18\x01 \x01(\tR\x03map\x12\x12\n" +
@@ -855,7 +941,7 @@ const file_proto_handler_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"A\n" +
 	"\x0eHandleResponse\x12/\n" +
-	"\aresults\x18\x01 \x03(\v2\x15.hotfoot.HandleResultR\aresults\"\xf0\x02\n" +
+	"\aresults\x18\x01 \x03(\v2\x15.hotfoot.HandleResultR\aresults\"\x9e\x03\n" +
 	"\fHandleResult\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12\x1b\n" +
@@ -867,7 +953,8 @@ const file_proto_handler_proto_rawDesc = "" +
 	"\x05emits\x18\b \x03(\v2\x13.hotfoot.HandleEmitR\x05emits\x12)\n" +
 	"\x05sends\x18\t \x03(\v2\x13.hotfoot.HandleSendR\x05sends\x12.\n" +
 	"\areplies\x18\n" +
-	" \x03(\v2\x14.hotfoot.HandleReplyR\arepliesB\t\n" +
+	" \x03(\v2\x14.hotfoot.HandleReplyR\areplies\x12,\n" +
+	"\x06timers\x18\v \x03(\v2\x14.hotfoot.HandleTimerR\x06timersB\t\n" +
 	"\a_failed\"`\n" +
 	"\fHandleChange\x12\x10\n" +
 	"\x03map\x18\x01 \x01(\tR\x03map\x12\x10\n" +
@@ -884,7 +971,14 @@ const file_proto_handler_proto_rawDesc = "" +
 	"\x05input\x18\x01 \x01(\x05R\x05input\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x10\n" +
 	"\x03key\x18\x03 \x01(\tR\x03key\x12\x12\n" +
-	"\x04body\x18\x04 \x01(\fR\x04body\"7\n" +
+	"\x04body\x18\x04 \x01(\fR\x04body\"z\n" +
+	"\vHandleTimer\x12\x14\n" +
+	"\x05input\x18\x01 \x01(\x05R\x05input\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n" +
+	"\aseconds\x18\x03 \x01(\x01H\x00R\aseconds\x88\x01\x01\x12\x16\n" +
+	"\x06cancel\x18\x04 \x01(\bR\x06cancelB\n" +
+	"\n" +
+	"\b_seconds\"7\n" +
 	"\vHandleReply\x12\x14\n" +
 	"\x05input\x18\x01 \x01(\x05R\x05input\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body2D\n" +
@@ -903,7 +997,7 @@ func file_proto_handler_proto_rawDescGZIP() []byte {
 	return file_proto_handler_proto_rawDescData
 }
 
-var file_proto_handler_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_proto_handler_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_proto_handler_proto_goTypes = []any{
 	(*HandleRequest)(nil),  // 0: hotfoot.HandleRequest
 	(*HandleGrain)(nil),    // 1: hotfoot.HandleGrain
@@ -916,7 +1010,8 @@ var file_proto_handler_proto_goTypes = []any{
 	(*HandleChange)(nil),   // 8: hotfoot.HandleChange
 	(*HandleEmit)(nil),     // 9: hotfoot.HandleEmit
 	(*HandleSend)(nil),     // 10: hotfoot.HandleSend
-	(*HandleReply)(nil),    // 11: hotfoot.HandleReply
+	(*HandleTimer)(nil),    // 11: hotfoot.HandleTimer
+	(*HandleReply)(nil),    // 12: hotfoot.HandleReply
 }
 var file_proto_handler_proto_depIdxs = []int32{
 	1,  // 0: hotfoot.HandleRequest.grains:type_name -> hotfoot.HandleGrain
@@ -929,14 +1024,15 @@ var file_proto_handler_proto_depIdxs = []int32{
 	8,  // 7: hotfoot.HandleResult.maps:type_name -> hotfoot.HandleChange
 	9,  // 8: hotfoot.HandleResult.emits:type_name -> hotfoot.HandleEmit
 	10, // 9: hotfoot.HandleResult.sends:type_name -> hotfoot.HandleSend
-	11, // 10: hotfoot.HandleResult.replies:type_name -> hotfoot.HandleReply
-	0,  // 11: hotfoot.Handler.Handle:input_type -> hotfoot.HandleRequest
-	6,  // 12: hotfoot.Handler.Handle:output_type -> hotfoot.HandleResponse
-	12, // [12:13] is the sub-list for method output_type
-	11, // [11:12] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	12, // 10: hotfoot.HandleResult.replies:type_name -> hotfoot.HandleReply
+	11, // 11: hotfoot.HandleResult.timers:type_name -> hotfoot.HandleTimer
+	0,  // 12: hotfoot.Handler.Handle:input_type -> hotfoot.HandleRequest
+	6,  // 13: hotfoot.Handler.Handle:output_type -> hotfoot.HandleResponse
+	13, // [13:14] is the sub-list for method output_type
+	12, // [12:13] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_proto_handler_proto_init() }
@@ -945,13 +1041,14 @@ func file_proto_handler_proto_init() {
 		return
 	}
 	file_proto_handler_proto_msgTypes[7].OneofWrappers = []any{}
+	file_proto_handler_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_proto_handler_proto_rawDesc), len(file_proto_handler_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

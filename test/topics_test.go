@@ -89,7 +89,7 @@ func startApp(t *testing.T, scheme string, port int, more string) (node *testenv
 	config, err := os.ReadFile(filepath.Join(dir, "hotfoot.yaml"))
 	require.NoError(t, err)
 	require.Contains(t, string(config), "http://127.0.0.1:8090")
-	return node.Configure(strings.Replace(string(config), "http://127.0.0.1:8090", scheme+"://"+testenv.Addr(port)+more, 1)).Start(), dir
+	return node.Configure(strings.ReplaceAll(string(config), "http://127.0.0.1:8090", scheme+"://"+testenv.Addr(port)+more)).Start(), dir
 }
 
 func TestInitWritesAnAppThatRuns(t *testing.T) {
@@ -106,6 +106,9 @@ func TestInitWritesAnAppThatRuns(t *testing.T) {
 			`latest: [{"cents": 800, "order": "0003"}, {"cents": 1200, "order": "0001"}]`+"\n", string(testenv.Run(t, python("client.py"))))
 	}
 	require.Contains(t, node.Run("sql", "select * from customers"), "5000")
+	node.Until(t, "the sessions have ended", func() bool {
+		return node.Run("state", "scan", "visitors") == "" && strings.Contains(node.Run("sql", "select * from sessions"), "v1")
+	})
 
 	mine := filepath.Join(node.Dir, "mine", "handler.py")
 	require.NoError(t, os.Mkdir(filepath.Dir(mine), 0o700))

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"time"
 	"unicode/utf8"
 
 	"github.com/hotfootdb/hotfoot/proto"
@@ -51,7 +52,18 @@ func (g *Grain[D]) Send(table, key string, message any) {
 	g.result.Sends = append(g.result.Sends, &proto.HandleSend{Input: g.input, Table: g.text(table), Key: g.text(key), Body: g.encode(message)})
 }
 
-// Delete removes the document, but not the maps. A later change to Value makes a new one.
+// After sets or moves a named timer, which OnTimer gets that long after the present input arrived.
+func (g *Grain[D]) After(delay time.Duration, name string) {
+	seconds := delay.Seconds()
+	g.result.Timers = append(g.result.Timers, &proto.HandleTimer{Input: g.input, Name: g.text(name), Seconds: &seconds})
+}
+
+// Cancel cancels a timer, if it is set.
+func (g *Grain[D]) Cancel(name string) {
+	g.result.Timers = append(g.result.Timers, &proto.HandleTimer{Input: g.input, Name: g.text(name), Cancel: true})
+}
+
+// Delete removes the document, but not the maps or timers. A later change to Value makes a new one.
 func (g *Grain[D]) Delete() {
 	g.result.Document, g.err = []byte("null"), cmp.Or(g.err, g.load(nil))
 }

@@ -25,10 +25,11 @@ import (
 const maxRequestBytes = 64 << 20
 
 // Handler is the functions of a state table whose documents decode into D. An error or a panic voids what
-// its input did. That of an action goes to the caller; an event or a message that keeps failing parks its key.
+// its input did. That of an action goes to the caller; any other that keeps failing parks its key.
 type Handler[D any] struct {
 	OnEvent   func(g *Grain[D], event JSON) error
 	OnMessage func(g *Grain[D], message JSON, from Sender) error
+	OnTimer   func(g *Grain[D], name string) error
 	Actions   map[string]func(g *Grain[D], arguments JSON) (reply any, err error)
 }
 
@@ -125,6 +126,8 @@ func (h Handler[D]) runOne(g *Grain[D], input *proto.HandleInput) error {
 		return h.OnEvent(g, input.Body)
 	case input.Kind == "message" && h.OnMessage != nil:
 		return h.OnMessage(g, input.Body, Sender{input.FromTable, input.FromKey})
+	case input.Kind == "timer" && h.OnTimer != nil:
+		return h.OnTimer(g, input.Timer)
 	case input.Kind == "action" && h.Actions[input.Action] != nil:
 		reply, err := h.Actions[input.Action](g, input.Body)
 		g.result.Replies = append(g.result.Replies, &proto.HandleReply{Input: g.input, Body: g.encode(reply)})

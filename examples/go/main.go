@@ -1,5 +1,5 @@
 // This is the handler of the app that `hotfoot init` writes, in Go. To use it, give the app's
-// endpoint the url grpc://127.0.0.1:8090.
+// endpoints the url grpc://127.0.0.1:8090.
 package main
 
 import (
@@ -8,6 +8,7 @@ import (
 	"log"
 	"net"
 	"os"
+	"time"
 
 	"github.com/hotfootdb/hotfoot/client/handler"
 )
@@ -67,6 +68,33 @@ func latest(g *grain, arguments handler.JSON) (any, error) {
 	return orders, err
 }
 
+type session struct {
+	Landed string `json:"landed"`
+	Pages  int64  `json:"pages"`
+}
+
+// idle is short so that you see a session end. A real shop would wait 30 minutes.
+const idle = 2 * time.Second
+
+// onView adds a page to the visitor's session, and puts off its end.
+func onView(g *handler.Grain[session], event handler.JSON) error {
+	var view struct{ Page string }
+	if err := handler.Decode(event, &view); err != nil {
+		return err
+	}
+	if g.Value.Pages++; g.Value.Pages == 1 {
+		g.Value.Landed = view.Page
+	}
+	g.After(idle, "idle")
+	return nil
+}
+
+func onIdle(g *handler.Grain[session], _ string) error {
+	g.Emit("sessions", map[string]any{"visitor": g.Key, "landed": g.Value.Landed, "pages": g.Value.Pages})
+	g.Delete()
+	return nil
+}
+
 func main() {
 	address := flag.String("listen", "127.0.0.1:8090", "the `host:port` to serve")
 	flag.Parse()
@@ -78,5 +106,5 @@ func main() {
 		OnEvent: onOrder, OnMessage: onBonus,
 		Actions: map[string]func(*grain, handler.JSON) (any, error){"latest": latest},
 	}
-	log.Fatal(handler.NewServer(map[string]handler.Table{"customers": customers}, os.Getenv("HANDLER_TOKEN")).Serve(listener))
+	log.Fatal(handler.NewServer(map[string]handler.Table{"customers": customers, "visitors": handler.Handler[session]{OnEvent: onView, OnTimer: onIdle}}, os.Getenv("HANDLER_TOKEN")).Serve(listener))
 }

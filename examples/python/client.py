@@ -1,4 +1,4 @@
-"""Sends a few orders, waits for the handler, and prints what it made of them."""
+"""Sends a few orders and page views, waits for the handler, and prints what it made of them."""
 
 import json
 import os
@@ -16,6 +16,7 @@ ORDERS = [
     {"customer": "c1", "order": "0003", "cents": 800},
     {"customer": "c1", "order": "0003", "cents": 800},  # a repeat, which the handler leaves out
 ]
+VIEWS = [{"visitor": "v1", "page": page} for page in ("/", "/shoes", "/cart")]
 
 
 def call(path: str, body: Any = None) -> Any:
@@ -38,6 +39,7 @@ def call(path: str, body: Any = None) -> Any:
 
 def main() -> None:
     call("/v1/events/orders", ORDERS)
+    call("/v1/events/views", VIEWS)
     deadline = time.monotonic() + 60
     while "bonus" not in (customer := call("/v1/state/customers/c1") or {}):
         if time.monotonic() > deadline:

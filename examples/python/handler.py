@@ -1,10 +1,12 @@
-"""The handler of the state table `customers`. Usage: python3 handler.py [PORT]"""
+"""The handlers of the state tables `customers` and `visitors`. Usage: python3 handler.py [PORT]"""
 
 import os
 import sys
 from typing import Any
 
 from hotfoot_handler import Grain, Handler, Sender, serve
+
+IDLE_SECONDS = 2  # so that you see a session end; a real shop would wait 30 * 60
 
 
 def on_order(grain: Grain, order: dict[str, Any]) -> None:
@@ -33,7 +35,21 @@ def latest(grain: Grain, arguments: Any) -> list[dict[str, Any]]:
     return [{"order": key, "cents": cents} for key, cents in grain.map("history").scan(reverse=True, limit=count)]
 
 
+def on_view(grain: Grain, view: dict[str, Any]) -> None:
+    """Adds a page to the visitor's session, and puts off its end."""
+    grain.value.setdefault("landed", view["page"])
+    grain.value["pages"] = grain.value.get("pages", 0) + 1
+    grain.after(IDLE_SECONDS, "idle")
+
+
+def on_idle(grain: Grain, timer: str) -> None:
+    """Ends the session."""
+    grain.emit("sessions", {"visitor": grain.key, **grain.value})
+    grain.delete()
+
+
 if __name__ == "__main__":
     customers = Handler(on_event=on_order, on_message=on_bonus, actions={"latest": latest})
+    visitors = Handler(on_event=on_view, on_timer=on_idle)
     port = int(sys.argv[1]) if len(sys.argv) > 1 else 8090
-    serve({"customers": customers}, port=port, token=os.environ.get("HANDLER_TOKEN", ""))
+    serve({"customers": customers, "visitors": visitors}, port=port, token=os.environ.get("HANDLER_TOKEN", ""))

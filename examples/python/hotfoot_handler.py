@@ -56,7 +56,7 @@ class Grain:
         self.value: dict[str, Any] = copy.deepcopy(message["document"] or {})
         self._loaded = _encode(self.value)
         self._input = 0
-        self._result: dict[str, Any] = {"key": self.key, "maps": [], "emits": [], "sends": [], "replies": []}
+        self._result: dict[str, Any] = {"key": self.key, "maps": [], "emits": [], "sends": [], "timers": [], "replies": []}
         self._pages: list[dict[str, Any]] = message["pages"]
         self._reads: list[dict[str, Any]] = []
         self._lacking = False
@@ -75,8 +75,13 @@ class Grain:
         send = {"input": self._input, "table": _text(table), "key": _text(key), "body": _snapshot(message)}
         self._result["sends"].append(send)
 
+    def after(self, seconds: float | None, name: str) -> None:
+        """Sets or moves a named timer, which on_timer gets that long after this input arrived. None cancels it."""
+        when = {"cancel": True} if seconds is None else {"seconds": _snapshot(float(seconds))}
+        self._result["timers"].append({"input": self._input, "name": _text(name), **when})
+
     def delete(self) -> None:
-        """Removes the document, but not the maps. A later change to `value` makes a new one."""
+        """Removes the document, but not the maps or timers. A later change to `value` makes a new one."""
         self.value, self._loaded, self._result["document"] = {}, b"{}", None
 
 
@@ -139,12 +144,13 @@ class Map:
 class Handler:
     """The functions of a state table. An exception voids what its input did.
 
-    That of an action goes to the caller. An event or a message that keeps failing parks its key.
+    That of an action goes to the caller. Any other that keeps failing parks its key.
     """
 
     on_event: Callable[[Grain, dict[str, Any]], None] | None = None
     on_message: Callable[[Grain, Any, Sender], None] | None = None
     actions: dict[str, Callable[[Grain, Any], Any]] = field(default_factory=dict)
+    on_timer: Callable[[Grain, str], None] | None = None
 
     def handle(self, message: dict[str, Any]) -> dict[str, Any]:
         """Runs a grain's inputs as far as the map entries at hand allow, and returns its result."""
@@ -169,6 +175,8 @@ class Handler:
                 self.on_event(grain, body)
             elif kind == "message" and self.on_message:
                 self.on_message(grain, body, Sender(item["from_table"], item["from_key"]))
+            elif kind == "timer" and self.on_timer:
+                self.on_timer(grain, item["timer"])
             elif kind == "action" and item["action"] in self.actions:
                 reply = _snapshot(self.actions[item["action"]](grain, body))
                 grain._result["replies"].append({"input": grain._input, "body": reply})

@@ -28,6 +28,7 @@ type jsonInput struct {
 	Kind      string          `json:"kind"`
 	Body      json.RawMessage `json:"body"`
 	Action    string          `json:"action,omitempty"`
+	Timer     string          `json:"timer,omitempty"`
 	FromTable string          `json:"from_table,omitempty"`
 	FromKey   *string         `json:"from_key,omitempty"` // a key may be empty
 }
@@ -73,6 +74,12 @@ type jsonResult struct {
 		Table, Key string
 		Body       json.RawMessage
 	}
+	Timers []struct {
+		Input   int32
+		Name    string
+		Seconds *float64
+		Cancel  bool
+	}
 	Replies []struct {
 		Input int32
 		Body  json.RawMessage
@@ -84,7 +91,7 @@ func encodeRequest(req *proto.HandleRequest) ([]byte, error) {
 	for i, g := range req.Grains {
 		grain := jsonGrain{Key: g.Key, Document: g.Document, Inputs: make([]jsonInput, len(g.Inputs)), Pages: make([]jsonPage, len(g.Pages))}
 		for i, in := range g.Inputs {
-			if grain.Inputs[i] = (jsonInput{Kind: in.Kind, Body: in.Body, Action: in.Action, FromTable: in.FromTable}); in.FromTable != "" {
+			if grain.Inputs[i] = (jsonInput{Kind: in.Kind, Body: in.Body, Action: in.Action, Timer: in.Timer, FromTable: in.FromTable}); in.FromTable != "" {
 				grain.Inputs[i].FromKey = &in.FromKey
 			}
 		}
@@ -129,6 +136,9 @@ func decodeReply(text []byte) (*proto.HandleResponse, error) {
 		}
 		for _, x := range r.Sends {
 			result.Sends = append(result.Sends, &proto.HandleSend{Input: x.Input, Table: x.Table, Key: x.Key, Body: x.Body})
+		}
+		for _, x := range r.Timers {
+			result.Timers = append(result.Timers, &proto.HandleTimer{Input: x.Input, Name: x.Name, Seconds: x.Seconds, Cancel: x.Cancel})
 		}
 		for _, x := range r.Replies {
 			result.Replies = append(result.Replies, &proto.HandleReply{Input: x.Input, Body: x.Body})

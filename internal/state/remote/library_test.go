@@ -11,6 +11,7 @@ import (
 	"net"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
@@ -57,6 +58,10 @@ func steps(g *handler.Grain[counted], arguments handler.JSON) (any, error) {
 				pairs = append(pairs, []any{e.Key, e.Value})
 			}
 			seen = append(seen, pairs)
+		case "after":
+			g.After(time.Duration(s.Value)*time.Millisecond, s.Key)
+		case "cancel":
+			g.Cancel(s.Key)
 		case "unencodable":
 			m.Put("nan", math.NaN())
 		default:
@@ -163,6 +168,8 @@ func testLibrary(t *testing.T, endpoint config.Endpoint) {
 		{Key: "not JSON", Inputs: []state.Input{action(step{Do: "unencodable"})}},
 		{Key: "no function", Inputs: []state.Input{{Message: &state.Message{FromTable: "t"}}}},
 		{Key: "fine", Inputs: []state.Input{action()}},
+		{Key: "timers", Inputs: []state.Input{action(step{Do: "cancel", Key: "a"}), action(step{Do: "after", Key: "b", Value: 1500}), {Message: &state.Message{Timer: "c"}}}},
+		{Key: "the past", Inputs: []state.Input{action(step{Do: "after", Key: "a", Value: -1})}},
 	})
 	require.NoError(t, err)
 	require.ErrorContains(t, effects[0].Err, "no such step")
@@ -170,6 +177,8 @@ func testLibrary(t *testing.T, endpoint config.Endpoint) {
 	require.Error(t, effects[1].Err)
 	require.ErrorContains(t, effects[2].Err, "no function")
 	require.NoError(t, effects[3].Err)
+	require.Equal(t, []state.Timer{{Name: "a", Cancel: true}, {Input: 1, Name: "b", After: 1500 * time.Millisecond}, {Input: 2, Name: "c"}}, effects[4].Timers)
+	require.ErrorContains(t, effects[5].Err, "from 0 seconds")
 
 	endpoint.Token = "another"
 	_, err = open(t, endpoint).Handle(t.Context(), oneGrain)
@@ -181,6 +190,7 @@ func serveSteps(t *testing.T, opts ...grpc.ServerOption) string {
 	require.NoError(t, err)
 	server := handler.NewServer(map[string]handler.Table{"t": handler.Handler[counted]{
 		Actions: map[string]func(*handler.Grain[counted], handler.JSON) (any, error){"steps": steps},
+		OnTimer: func(g *handler.Grain[counted], name string) error { g.After(0, name); return nil },
 	}}, token, opts...)
 	go func() { _ = server.Serve(l) }()
 	t.Cleanup(server.Stop)

@@ -58,6 +58,8 @@ func (t *task) prepare(ctx context.Context) error {
 			}
 			text = jsonformat.AppendRow(text[:0], rejoined, in.Row)
 			input.Body = bytes.Clone(text)
+		case m.Timer != "":
+			input.Kind, input.Timer = "timer", m.Timer
 		case m.Action != "":
 			input.Kind, input.Action, input.Body = "action", m.Action, m.Body
 		default:
@@ -101,7 +103,7 @@ var null = []byte("null")
 // The state package checks the effects themselves, as it does a script's.
 func (t *task) accept(r *proto.HandleResult) int {
 	given := len(t.message.Inputs)
-	hasEffects := r.Handled != 0 || len(r.Document)+len(r.Maps)+len(r.Emits)+len(r.Sends)+len(r.Replies) > 0
+	hasEffects := r.Handled != 0 || len(r.Document)+len(r.Maps)+len(r.Emits)+len(r.Sends)+len(r.Replies)+len(r.Timers) > 0
 	t.calls++
 	switch {
 	case r.Error != "" && r.Failed != nil && *r.Failed >= 0 && int(*r.Failed) < given:
@@ -150,6 +152,15 @@ func toEffects(r *proto.HandleResult, handled int, e *state.Effects) error {
 	}
 	for _, send := range r.Sends {
 		e.Sends = append(e.Sends, state.Send{Input: int(send.Input), Table: send.Table, Key: send.Key, Body: send.Body})
+	}
+	for _, t := range r.Timers {
+		after, err := state.Delay(t.GetSeconds())
+		if err != nil {
+			return err
+		} else if t.Cancel == (t.Seconds != nil) {
+			return fmt.Errorf("timer %.70q needs either `seconds` or `cancel`", t.Name)
+		}
+		e.Timers = append(e.Timers, state.Timer{Input: int(t.Input), Name: t.Name, After: after, Cancel: t.Cancel})
 	}
 	for _, reply := range r.Replies {
 		e.Replies = append(e.Replies, state.Reply{Input: int(reply.Input), Body: reply.Body})

@@ -19,6 +19,10 @@ def steps(grain: Grain, todo: list[dict[str, Any]]) -> list[Any]:
             seen.append(entries.get(step["Key"]))
         elif step["Do"] == "scan":
             seen.append(entries.scan(step["Key"], step["To"], step["Reverse"], step["Limit"]))
+        elif step["Do"] == "after":
+            grain.after(step["Value"] / 1000, step["Key"])
+        elif step["Do"] == "cancel":
+            grain.after(None, step["Key"])
         elif step["Do"] == "unencodable":
             entries.put("nan", float("nan"))
         else:
@@ -26,4 +30,5 @@ def steps(grain: Grain, todo: list[dict[str, Any]]) -> list[Any]:
     return seen
 
 
-serve({"t": Handler(actions={"steps": steps})}, port=int(sys.argv[1]), token=sys.argv[2])
+handler = Handler(actions={"steps": steps}, on_timer=lambda grain, name: grain.after(0, name))
+serve({"t": handler}, port=int(sys.argv[1]), token=sys.argv[2])
