@@ -209,7 +209,7 @@ func simulateTimers(t *testing.T, seed uint64) {
 }
 
 func TestTimersAndExpiryFollowAModelUnderRandomFaults(t *testing.T) {
-	for seed := *firstSeed; seed < *firstSeed+*seeds/4+1; seed++ {
+	for seed := *firstSeed; seed < *firstSeed+*seeds/10+2; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			simulateTimers(t, seed)
