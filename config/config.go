@@ -39,8 +39,9 @@ type Config struct {
 	TLS     *TLS    `yaml:"tls"`  // encrypts every port; without this key, they use plain text
 	Cluster Cluster `yaml:"cluster"`
 
-	State      map[string]*State `yaml:"state"` // the state tables, each of which keeps a document for each key
-	StateStore StateStore        `yaml:"stateStore"`
+	State      map[string]*State  `yaml:"state"`   // the state tables, each of which keeps a document for each key
+	Rollups    map[string]*Rollup `yaml:"rollups"` // tables of totals by time and group, which outlive their events
+	StateStore StateStore         `yaml:"stateStore"`
 
 	// Unused lists the keys that were accepted and have no effect.
 	Unused []Note
@@ -89,5 +90,6 @@ func (c *Config) check(at place) {
 	c.checkAuth(at)
 	c.checkCluster(at)
 	c.checkState(at)
+	c.checkRollups(at.key("rollups"))
 	c.checkViews(at.key("views"))
 }

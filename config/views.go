@@ -29,7 +29,7 @@ func (c *Config) checkViews(at place) {
 // Readable returns the names of the tables that a view may read, each with its static schema or with nil. A history is named as history.TABLE.
 func (c *Config) Readable() map[string]column.Schema {
 	tables := map[string]column.Schema{}
-	for _, name := range append(c.StateNames(), NodesTable, LogsTable, RejectedTable, ParkedTable, QueriesTable) {
+	for _, name := range slices.Concat(c.StateNames(), c.RollupNames(), []string{NodesTable, LogsTable, RejectedTable, ParkedTable, QueriesTable}) {
 		tables[name] = nil
 	}
 	for name, t := range c.Tables {

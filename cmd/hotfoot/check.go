@@ -75,6 +75,9 @@ func printConfig(w io.Writer, cfg *config.Config, scripts int) {
 	for _, name := range cfg.StateNames() {
 		fmt.Fprintf(w, "State %s: from %s\n", name, cmp.Or(cfg.State[name].From, "the API only"))
 	}
+	for _, name := range cfg.RollupNames() {
+		fmt.Fprintf(w, "Rollup %s: from %s, with %s\n", name, cfg.Rollups[name].From, strings.Join(cfg.Rollups[name].Columns(), ", "))
+	}
 	if len(cfg.Views) > 0 {
 		fmt.Fprintln(w, "Views:", strings.Join(slices.Sorted(maps.Keys(cfg.Views)), ", "))
 	}

@@ -97,9 +97,13 @@ func (p *Set) NameFunc(table string) *script.Script { return p.byName[nameFuncNa
 // Handler returns a state table's Lua handler, or nil.
 func (p *Set) Handler(state string) *script.Script { return p.byName[handlerName(state)] }
 
-func filterName(table, sink string) string { return "tables." + table + "." + sink + ".filter" }
-func nameFuncName(table string) string     { return "tables." + table + ".compact.nameFunc" }
-func handlerName(state string) string      { return "state." + state + ".handler" }
+// RollupFilter returns a rollup's filter, or nil.
+func (p *Set) RollupFilter(rollup string) *script.Script { return p.byName[rollupFilterName(rollup)] }
+
+func rollupFilterName(rollup string) string { return "rollups." + rollup + ".filter" }
+func filterName(table, sink string) string  { return "tables." + table + "." + sink + ".filter" }
+func nameFuncName(table string) string      { return "tables." + table + ".compact.nameFunc" }
+func handlerName(state string) string       { return "state." + state + ".handler" }
 
 // load compiles every script, and reports all that fail.
 func (p *Set) load(ctx context.Context, cfg *config.Config, env script.Env) (errs error) {
@@ -124,6 +128,9 @@ func (p *Set) load(ctx context.Context, cfg *config.Config, env script.Env) (err
 		for _, sink := range cfg.Tables[name].Sinks() {
 			add(filterName(name, sink.Name), sink.Filter, script.Main)
 		}
+	}
+	for _, name := range cfg.RollupNames() {
+		add(rollupFilterName(name), cfg.Rollups[name].Filter, script.Main)
 	}
 	for _, name := range cfg.StateNames() {
 		if state := cfg.State[name]; state.From != "" {

@@ -153,8 +153,10 @@ func (a *Admin) apply(ctx context.Context, cfg *config.Config, o reloadOrder) ([
 	defer change.Discard()
 	losses, err := change.Losses()
 	for _, t := range a.State.Tables() {
-		if held := t.Status().Documents; held > 0 && cfg.State[t.Name()] == nil {
-			losses = append(losses, fmt.Sprintf("remove state table %s, which has %d documents", t.Name(), held))
+		if s := t.Status(); s.Documents > 0 && cfg.State[s.Name] == nil {
+			losses = append(losses, fmt.Sprintf("remove state table %s, which has %d documents", s.Name, s.Documents))
+		} else if s.Rollup != nil && s.Rollup.Groups > 0 && cfg.Rollups[s.Name] == nil {
+			losses = append(losses, fmt.Sprintf("remove rollup %s, which has %d groups", s.Name, s.Rollup.Groups))
 		}
 	}
 	if err == nil && len(losses) > 0 && !o.Force {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hotfootdb/hotfoot/internal/state/document"
 	"github.com/hotfootdb/hotfoot/internal/state/kv"
+	"github.com/hotfootdb/hotfoot/internal/state/rollup"
 	"github.com/hotfootdb/hotfoot/storage"
 )
 
@@ -34,7 +35,7 @@ type Options struct {
 	Log         *slog.Logger
 }
 
-// TableConfig describes a state table. With From, it needs Mutate or Handler, and that
+// TableConfig describes a state table. With From, it needs Mutate, Handler or Rollup, and that
 // event table needs the cursor that CursorName gives.
 type TableConfig struct {
 	Name    string
@@ -43,6 +44,7 @@ type TableConfig struct {
 	TTL     time.Duration // removes a key that long after its last change; zero is never
 	Mutate  *document.Template
 	Handler Handler
+	Rollup  *rollup.Rollup
 	// Reads, if not nil, is the only columns that Handler reads of an event. It may then be given no others.
 	Reads []string
 	// Settings is whatever the rest was made from. A table keeps running through a Replacement if they are deeply equal.
@@ -156,16 +158,19 @@ func (t *Table) start(ctx context.Context) {
 		act = (*round).refuseActions
 	}
 	t.retire = retire
+	t.workers.Go(func() {
+		defer finish()
+		t.follow(following)
+	})
+	if t.IsRollup() {
+		return
+	}
 	for i := range t.writers() {
 		t.workers.Go(func() { t.serve(ctx, followed.Done(), t.mutations[i], (*round).mutate) })
 		t.workers.Go(func() { t.serve(ctx, followed.Done(), t.actions[i], act) })
 	}
 	t.workers.Go(func() { t.ageReceipts(following) })
 	t.workers.Go(func() { t.relay(followed) })
-	t.workers.Go(func() {
-		defer finish()
-		t.follow(following)
-	})
 }
 
 // startTables does nothing before Run, which then starts them. The caller holds mu.

@@ -129,7 +129,10 @@ func (f *follower) advance(ctx context.Context) (bool, error) {
 	if s.parts == 0 || f.ahead(&h) {
 		return false, nil
 	}
-	if err = f.read(&h, s); err == nil {
+	gather := time.Duration(gatherFactor)
+	if f.IsRollup() {
+		gather, err = rollupGather, f.rollUp(ctx, s)
+	} else if err = f.read(&h, s); err == nil {
 		err = f.step(ctx, s.parts, len(s.groups), func(r *round) (int, error) { return r.take(s) })
 	}
 	if f.feed.widen = errors.Is(err, errNarrow); err != nil {
@@ -139,7 +142,7 @@ func (f *follower) advance(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	if f.stored = f.behind(f.seen.Load(), s.end).Next; !f.feed.open() && f.source.Snapshot().To-f.stored < int64(f.limit) {
-		f.gather = time.Now().Add(min(gatherFactor*time.Since(started), maxGather))
+		f.gather = time.Now().Add(min(gather*time.Since(started), maxGather))
 	}
 	return true, nil
 }

@@ -87,7 +87,7 @@ type follower struct {
 
 func (t *Table) follow(ctx context.Context) {
 	f := &follower{Table: t, limit: firstInputs, stored: -1}
-	if t.config.Mutate != nil {
+	if t.config.Mutate != nil || t.IsRollup() {
 		f.limit = maxInputs
 	}
 	t.retryLoop(ctx, &t.followErr, func(working context.Context) error { return f.catchUp(working, ctx) }, f.wait)
@@ -109,6 +109,10 @@ func (f *follower) catchUp(ctx, running context.Context) error {
 		}
 		return took, err
 	}
+	steps := []func(context.Context) (bool, error){f.retime, f.resume, f.receive, f.merge, events, f.fire}
+	if f.IsRollup() {
+		steps = []func(context.Context) (bool, error){events, f.expireBuckets}
+	}
 	for more := true; more; f.followErr.Store(nil) {
 		h, err := f.readHeader(ctx, f.engine.opts.Store, f.all())
 		if err != nil {
@@ -116,7 +120,7 @@ func (f *follower) catchUp(ctx, running context.Context) error {
 		}
 		f.see(h, f.all())
 		more = false
-		for _, step := range []func(context.Context) (bool, error){f.retime, f.resume, f.receive, f.merge, events, f.fire} {
+		for _, step := range steps {
 			took, err := step(ctx)
 			if err != nil && !errors.Is(err, errRedo) {
 				return err

@@ -13,7 +13,7 @@ import (
 
 // A key of the store is one of these bytes, a table's name, a zero, and then what the comment says. A sized key
 // has its length before it, in two bytes, and a number or a time is eight; both are big-endian. A part is one byte.
-// What is in brackets is missing from the keys of formats 1 and 2, which had no parts and no times.
+// What is in brackets is missing from the keys of formats 1 and 2, which had no parts and no times. Package rollup has the byte 'g'.
 const (
 	identity  = 's' // nothing, and the name is empty: the store's random id
 	headers   = 'h' // nothing: the table's header; or a part: that part's
@@ -58,6 +58,7 @@ type header struct {
 	Receipts int64                    // the generation to which receipts are added
 	Aged     int64                    // when that began, in Unix seconds
 	TTL      map[string]time.Duration // by log: the ttl under which it has scheduled every key
+	Rollup   bool                     `json:",omitempty"`
 
 	parts []part // only those that were asked for are filled in
 	split bool   // the store has the header in this form
@@ -121,7 +122,7 @@ func (t *Table) readHeader(ctx context.Context, r kv.Reader, parts partSet) (h h
 
 // putHeader writes the table's own header. The round holds every part.
 func (r *round) putHeader() {
-	r.header.split = true
+	r.header.split, r.header.Rollup = true, r.IsRollup()
 	r.tx.Put(r.key(headers, ""), append([]byte(splitMark), encode(r.header)...))
 }
 

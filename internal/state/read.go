@@ -60,12 +60,14 @@ type Status struct {
 	Rebuilding bool       `json:"rebuilding,omitempty"`
 	LastError  string     `json:"last_error,omitempty"` // of work that is held up; cleared when it goes on
 	ErrorSince *time.Time `json:"error_since,omitempty"`
+
+	Rollup *RollupStatus `json:"rollup,omitempty"`
 }
 
 // Status does no I/O, so it answers while the store is down. Other nodes' changes show within seconds.
 func (t *Table) Status() Status {
 	h := t.seen.Load()
-	s := Status{Name: t.name, From: t.config.From, WaitingFor: t.waitingFor(h)}
+	s := Status{Name: t.name, From: t.config.From, WaitingFor: t.waitingFor(h), Rollup: t.rollupStatus()}
 	for _, p := range h.parts {
 		s.Documents, s.Parked, s.Waiting, s.Timers = s.Documents+p.Documents, s.Parked+p.Parked, s.Waiting+p.Waiting, s.Timers+p.Timers
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/hotfootdb/hotfoot/internal/state/kv"
+	"github.com/hotfootdb/hotfoot/internal/state/rollup"
 )
 
 // Rebuild empties the table, after which every node replays the events that it still holds, in the
@@ -20,7 +21,7 @@ func (t *Table) Rebuild(ctx context.Context, force bool) error {
 	_ = t.update(ctx, t.all(), func(r *round) error { _, err := r.fire(maxInputs); return err })
 	return t.update(ctx, t.all(), func(r *round) error {
 		dropped, err := r.dropOwnMessages()
-		if err != nil {
+		if err = cmp.Or(err, r.checkRollupRebuild()); err != nil {
 			return err
 		}
 		if losses := r.losses(dropped); len(losses) > 0 && !force {
@@ -33,6 +34,7 @@ func (t *Table) Rebuild(ctx context.Context, force bool) error {
 		for _, kind := range []byte{documents, entries, schedules, wakeups, holds, parkings, backlogs, queues, releases} {
 			r.tx.DeleteRange(prefix(kind, t.name), kv.End(prefix(kind, t.name)))
 		}
+		r.tx.DeleteRange(rollup.Prefix(r.name), kv.End(rollup.Prefix(r.name)))
 		for id := range r.held.each {
 			p := &r.header.parts[id]
 			fired := max(p.Fired, min(r.horizons[id], cmp.Or(p.Wake, never)-1))

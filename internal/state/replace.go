@@ -42,6 +42,9 @@ func (e *Engine) newTable(c TableConfig, replaced *Table) *Table {
 	if c.Mutate != nil {
 		t.handler, t.config.Reads = mutator{c.Mutate}, append([]string{}, c.Mutate.Columns()...)
 	}
+	if t.IsRollup() {
+		t.parts = 1
+	}
 	if replaced != nil {
 		t.channels = replaced.channels
 	} else {
@@ -70,12 +73,15 @@ func (e *Engine) check(ctx context.Context, tables []*Table) error {
 		return err
 	}
 	for _, t := range tables {
-		if t.config.From != "" && t.handler == nil {
+		if t.config.From != "" && t.handler == nil && !t.IsRollup() {
 			return fmt.Errorf("state table %s needs a handler", t.name)
 		}
 		h, err := t.readHeader(ctx, e.opts.Store, t.all())
 		if err != nil {
 			return fmt.Errorf("state table %s: %w", t.name, err)
+		}
+		if err := t.checkKind(ctx, &h); err != nil {
+			return err
 		}
 		t.findSource()
 		known := h.where(func(p *part) bool { return p.Logs[e.opts.Events.ID()] != progress{} }) != 0
@@ -115,10 +121,10 @@ func (c *Replacement) Apply(commit func() error) error {
 	}
 	closeTables(gone)
 	for _, old := range gone {
-		if i := slices.IndexFunc(c.made, func(t *Table) bool { return t.name == old.name }); i >= 0 {
-			c.made[i].seen.Store(old.seen.Load())
-		} else {
+		if i := slices.IndexFunc(c.made, func(t *Table) bool { return t.name == old.name }); i < 0 {
 			close(old.removed)
+		} else if c.made[i].parts == old.parts {
+			c.made[i].seen.Store(old.seen.Load())
 		}
 	}
 	for _, t := range c.made {

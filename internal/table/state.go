@@ -10,13 +10,17 @@ import (
 	"github.com/hotfootdb/hotfoot/internal/state"
 )
 
-// States returns the state tables and the table of their parked keys. shared says that every node sees the same state.
+// States returns the state tables, the rollups and the table of their parked keys. shared says that every node sees the same state.
 func States(engine *state.Engine, shared bool) (tables []Table) {
 	add := func(name string, view state.View, indexKeys ...[]string) {
 		tables = append(tables, stateView{engine, view, Info{Name: name, Columns: view.Schema, HashBy: state.KeyColumn, IndexKeys: indexKeys, Shared: shared}})
 	}
 	for _, t := range engine.Tables() {
-		add(t.Name(), t.View(), []string{state.KeyColumn})
+		if t.IsRollup() {
+			tables = append(tables, rollupView{t.Groups(), t.Name(), shared})
+		} else {
+			add(t.Name(), t.View(), []string{state.KeyColumn})
+		}
 	}
 	if len(tables) > 0 {
 		add(config.ParkedTable, engine.Parked())
@@ -54,13 +58,19 @@ func (v stateView) Read(ctx context.Context, q Query, part, rest []byte) (Reader
 	return stateRows{v.view.Rows(ctx, build, q.Filter, rest), q.Columns}, nil
 }
 
+// pages is a Reader that holds nothing open, and gives columns in the types that they now have.
+type pages interface {
+	Next() (*column.Batch, error)
+	Rest(used int) []byte
+}
+
 type stateRows struct {
-	*state.Rows
+	pages
 	columns column.Schema
 }
 
 func (r stateRows) Next() (*column.Batch, error) {
-	batch, err := r.Rows.Next()
+	batch, err := r.pages.Next()
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ package api
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -35,7 +36,9 @@ func (s *Service) table(ctx context.Context, name string, scopes ...string) (*st
 		}
 	}
 	t, err := s.Engine.Table(name)
-	if err == nil && scopes[0] == config.ScopeWrite {
+	if err == nil && t.IsRollup() && scopes[0] != config.ScopeAdmin {
+		err = fmt.Errorf("%w: %s is a rollup, which only its events change and only SQL reads", state.ErrInvalid, name)
+	} else if err == nil && scopes[0] == config.ScopeWrite {
 		err = s.Accepting()
 	}
 	return t, err

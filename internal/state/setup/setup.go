@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"slices"
 
 	"github.com/hotfootdb/hotfoot/config"
 	"github.com/hotfootdb/hotfoot/config/scripts"
@@ -15,28 +16,32 @@ import (
 	"github.com/hotfootdb/hotfoot/internal/state/document"
 	"github.com/hotfootdb/hotfoot/internal/state/kv"
 	"github.com/hotfootdb/hotfoot/internal/state/remote"
+	"github.com/hotfootdb/hotfoot/internal/state/rollup"
 	"github.com/hotfootdb/hotfoot/storage"
 )
 
 // Dir is the folder of storage.dir that holds state, unless PostgreSQL does.
 const Dir = "state"
 
-// Check reports the mistakes in a config's `mutate` sections.
+// Check reports the mistakes in a config's `mutate` sections, and the columns that a static schema lacks.
 func Check(cfg *config.Config) (errs error) {
 	for _, name := range cfg.StateNames() {
 		_, err := stateTable(cfg, cfg.State[name])
 		errs = errors.Join(errs, err)
+	}
+	for _, name := range cfg.RollupNames() {
+		errs = errors.Join(errs, checkRollup(cfg, cfg.Rollups[name]))
 	}
 	return errs
 }
 
 // stateTable returns a table without its handler.
 func stateTable(cfg *config.Config, c *config.State) (t state.TableConfig, err error) {
-	t = state.TableConfig{Name: c.Name, From: c.From, Key: document.NewKey(c.Key), TTL: c.TTL, Settings: c}
+	t = state.TableConfig{Name: c.Name, From: c.From, Key: document.NewKey(c.Key...), TTL: c.TTL, Settings: c}
 	if c.From == "" {
 		return t, nil
 	}
-	columns := []string{c.Key}
+	fields := t.Key.Fields
 	if c.Mutate != nil {
 		text, err := json.Marshal(c.Mutate)
 		if err == nil {
@@ -45,18 +50,20 @@ func stateTable(cfg *config.Config, c *config.State) (t state.TableConfig, err e
 		if err != nil {
 			return t, fmt.Errorf("state.%s.mutate: %w", c.Name, err)
 		}
-		columns = append(columns, t.Mutate.Columns()...)
+		fields = slices.Concat(fields, t.Mutate.Fields())
 	}
-	for _, name := range columns {
-		if static := cfg.Tables[c.From].Schema.Columns; len(static) > 0 && static.Index(name) < 0 {
-			return t, fmt.Errorf("state.%s: the schema of table %s has no column %q", c.Name, c.From, name)
-		}
-	}
-	return t, nil
+	return t, checkFields("state."+c.Name, cfg.Tables[c.From], fields)
 }
 
-// Tables returns a config's state tables, with their handlers.
+// Tables returns a config's state tables, with their handlers, and its rollups.
 func Tables(cfg *config.Config, lua *scripts.Set) (tables []state.TableConfig, err error) {
+	for _, name := range cfg.RollupNames() {
+		c := cfg.Rollups[name]
+		if err := checkRollup(cfg, c); err != nil {
+			return nil, err
+		}
+		tables = append(tables, state.TableConfig{Name: name, From: c.From, Rollup: rollup.New(c, lua.RollupFilter(name)), Settings: c})
+	}
 	for _, name := range cfg.StateNames() {
 		c := cfg.State[name]
 		t, err := stateTable(cfg, c)
@@ -100,4 +107,18 @@ func OpenStore(ctx context.Context, cfg *config.Config, events *storage.Store, l
 		return nil, fmt.Errorf("stateStore.postgres: %w", err)
 	}
 	return store, nil
+}
+
+// checkFields fails if a table's static schema can never have one of some values.
+func checkFields(key string, table *config.Table, fields []document.Field) error {
+	for _, f := range fields {
+		if static := table.Schema.Columns; len(static) > 0 && !f.In(static) {
+			return fmt.Errorf("%s: the schema of table %s has no column %q", key, table.Name, f)
+		}
+	}
+	return nil
+}
+
+func checkRollup(cfg *config.Config, c *config.Rollup) error {
+	return checkFields("rollups."+c.Name, cfg.Tables[c.From], rollup.New(c, nil).Fields())
 }
