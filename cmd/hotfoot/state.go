@@ -18,7 +18,8 @@ const stateTimeout = 15 * time.Second
 func stateCommand(t *target) *cobra.Command {
 	return group("state", "Read, change and mend state tables",
 		getStateCommand(t), changeStateCommand(t, false), changeStateCommand(t, true), batchStateCommand(t), scanStateCommand(t),
-		callStateCommand(t), listStateCommand(t), parkedCommand(t), retryParkedCommand(t, false), retryParkedCommand(t, true), rebuildCommand(t))
+		callStateCommand(t), listStateCommand(t), parkedCommand(t), retryParkedCommand(t, false), retryParkedCommand(t, true), rebuildCommand(t),
+		moveStateCommand(t))
 }
 
 // onState gives a command its work, on the table that its first argument names.

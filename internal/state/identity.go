@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -33,6 +34,7 @@ func (e *Engine) checkStore(ctx context.Context) (replacement bool, err error) {
 			return err
 		})
 	}
+	err = cmp.Or(err, checkMoved(id))
 	used, _ := events.Mark(storeMark)
 	replacement = e.opts.Replacement == string(id)
 	if number, ok := events.Mark(storeMark + string(id)); err != nil || ok && number == used {
@@ -43,7 +45,7 @@ func (e *Engine) checkStore(ctx context.Context) (replacement bool, err error) {
 		return false, err
 	}
 	if !replacement && (used > 0 || err == nil && string(named) != string(id)) {
-		return false, fmt.Errorf("the state store is not the one that this node has used: restore the state folder or correct stateStore; "+
+		return false, fmt.Errorf("the state store is not the one that this node has used: restore the state folder, correct stateStore or run `hotfoot state move`; "+
 			"or, to go on without what the old store held, set `stateStore.replacement: %s`", id)
 	}
 	marks := []storage.Mark{{Key: storeMark, From: used, To: used + 1}, {Key: storeMark + string(id), From: used, To: used + 1}}
