@@ -16,7 +16,7 @@ import (
 )
 
 func cursorCommand(t *target) *cobra.Command {
-	return group("cursor", "See or move how far each sink has got",
+	return t.withLogFlag(group("cursor", "See or move how far each sink has got",
 		listCursorsCommand(t),
 		mendCursorCommand(t, &cobra.Command{
 			Use: "drop TABLE NAME", Short: "Give up a cursor that has left the config, and its undelivered rows",
@@ -34,7 +34,7 @@ func cursorCommand(t *target) *cobra.Command {
 			Use: "rewind TABLE NAME", Short: "Deliver rows again, to any sink but an Iceberg table",
 			Example: "  hotfoot cursor rewind eventlog s3:lake --to 5000\n  hotfoot cursor rewind eventlog s3:lake --all",
 		}),
-	)
+	))
 }
 
 func listCursorsCommand(t *target) *cobra.Command {
@@ -43,7 +43,7 @@ func listCursorsCommand(t *target) *cobra.Command {
 		Use: "list", Short: "List this node's cursors, and the sinks that are failing on others", Example: "  hotfoot cursor list", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var list []admin.CursorStatus
-			err := orOnDisk(cmd.Context(), t, t.call(cmd.Context(), http.MethodGet, "/v1/cursors", nil, &list), func(store *storage.Store) error {
+			err := orOnDisk(cmd.Context(), t, t.call(cmd.Context(), http.MethodGet, t.ofLog("/v1/cursors"), nil, &list), func(store *storage.Store) error {
 				list = admin.ListCursors(store)
 				return nil
 			})
@@ -66,6 +66,9 @@ func printCursors(out io.Writer, list []admin.CursorStatus) error {
 	for _, c := range list {
 		if c.Node != "" {
 			c.Name += " on " + c.Node
+		}
+		if c.Log != "" {
+			c.Name += ", log " + c.Log
 		}
 		waiting := time.Duration(c.LagSeconds) * time.Second
 		fmt.Fprintf(w, "%s\t%s\t%d\t%d\t%s\t%s\n", c.Table, harmless(c.Name), c.Position, c.LagRows, waiting, harmless(c.LastError))
@@ -98,7 +101,7 @@ func mendCursorCommand(t *target, cmd *cobra.Command) *cobra.Command {
 			change.NewName = args[2]
 		}
 		var answer admin.CursorChanged
-		err := t.call(cmd.Context(), http.MethodPost, "/v1/cursors/"+cmd.Name(), change, &answer)
+		err := t.call(cmd.Context(), http.MethodPost, t.ofLog("/v1/cursors/"+cmd.Name()), change, &answer)
 		err = orOnDisk(cmd.Context(), t, err, func(store *storage.Store) (err error) {
 			answer.Message, err = change.Mend(store, cmd.Name())
 			return err
@@ -124,7 +127,7 @@ func moveCursorCommand(t *target, all string, cmd *cobra.Command) *cobra.Command
 			change.To = to
 		}
 		var answer admin.CursorChanged
-		err := t.call(cmd.Context(), http.MethodPost, "/v1/cursors/"+cmd.Name(), change, &answer)
+		err := t.call(cmd.Context(), http.MethodPost, t.ofLog("/v1/cursors/"+cmd.Name()), change, &answer)
 		if err == nil {
 			fmt.Fprintln(cmd.OutOrStdout(), answer.Message)
 		}

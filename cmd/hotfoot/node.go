@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -60,7 +61,7 @@ func forgetCommand(t *target) *cobra.Command {
 func listNodesCommand(t *target) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use: "list", Short: "List the nodes, as one of them sees them", Example: "  hotfoot node list", Args: cobra.NoArgs,
+		Use: "list", Short: "List the nodes and the logs that they have adopted, as one of them sees them", Example: "  hotfoot node list", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var list []cluster.Status
 			if err := t.call(cmd.Context(), http.MethodGet, "/v1/nodes", nil, &list); err != nil {
@@ -80,13 +81,16 @@ func printNodeList(out io.Writer, list []cluster.Status) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(w, "NODE\tADDRESS\tSTATE\tUP\tVERSION\tNOTE")
 	for _, m := range list {
-		up, note := "yes", m.Error
+		state, up, note := m.State, "yes", m.Error
+		if m.Owner != "" {
+			state, note = "adopted", cmp.Or(note, "a log that node "+m.Owner+" has taken over")
+		}
 		if !m.Up {
 			up = "no"
 		} else if m.Holding != "" {
 			note = "holds " + m.Holding
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", m.ID, m.Address, m.State, up, m.Version, harmless(note))
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", m.ID, m.Address, state, up, m.Version, harmless(note))
 	}
 	return w.Flush()
 }
@@ -125,7 +129,8 @@ func drainCommand(t *target) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "drain [NODE]", Short: "Have a node stop taking writes, and leave once its rows are delivered and have expired",
 		Long: "Have a node, by default the one that is asked, stop taking writes. It answers queries until its rows " +
-			"are delivered and have expired, and then leaves the cluster for good." + nodeNames,
+			"are delivered and have expired, and then leaves the cluster for good. With storage.bucket, other nodes take over its logs " +
+			"within seconds instead, and it can then be stopped." + nodeNames,
 		Example: "  hotfoot node drain node3 --wait", Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			m, err := changeNode(t, cmd, args)
@@ -146,6 +151,12 @@ func awaitLeaving(ctx context.Context, t *target, out io.Writer, m cluster.Membe
 			return err
 		}
 		switch i := slices.IndexFunc(list, func(s cluster.Status) bool { return s.ID == m.ID }); {
+		case i >= 0 && list[i].Epoch > m.Epoch:
+			// It has handed over once each log that it had is served elsewhere.
+			if !slices.ContainsFunc(list, func(s cluster.Status) bool { return s.Owner == m.ID || !s.Up }) {
+				fmt.Fprintln(out, m, "has handed over, and can be stopped")
+				return nil
+			}
 		case i < 0 || list[i].State == cluster.Left:
 			m.State = cluster.Left
 			printNodeState(out, m)

@@ -29,7 +29,7 @@ Rows and bytes are that node's alone, but a sink that is failing on any node is 
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		var body json.RawMessage
-		if err := t.call(cmd.Context(), http.MethodGet, "/v1/status", nil, &body); err != nil {
+		if err := t.call(cmd.Context(), http.MethodGet, t.ofLog("/v1/status"), nil, &body); err != nil {
 			return err
 		}
 		if *asJSON {
@@ -37,7 +37,7 @@ Rows and bytes are that node's alone, but a sink that is failing on any node is 
 		}
 		return printStatus(cmd.OutOrStdout(), body)
 	}
-	return cmd
+	return t.withLogFlag(cmd)
 }
 
 func printStatus(out io.Writer, body []byte) error {
@@ -53,6 +53,13 @@ func printStatus(out io.Writer, body []byte) error {
 		byteSize(s.Storage.FreeBytes), byteSize(s.Storage.TotalBytes), byteSize(s.Storage.MemoryBytes), byteSize(s.Storage.MemoryLimitBytes))
 	if s.Reload.Error != "" {
 		fmt.Fprintf(out, "The last reload failed %s: %s\n\n", humanize.Time(s.Reload.At), harmlessLines(s.Reload.Error))
+	}
+	if b := s.Storage.Bucket; b != nil {
+		fmt.Fprintf(out, "The log is in the bucket, at epoch %d; this node has adopted %d since it started\n", b.Epoch, b.Takeovers)
+		if b.Error != "" {
+			fmt.Fprintln(out, "Writes are refused:", harmless(b.Error))
+		}
+		fmt.Fprintln(out)
 	}
 	err := printNodeList(out, s.Nodes)
 	fmt.Fprintln(out)

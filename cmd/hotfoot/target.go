@@ -8,10 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"os"
 	"strconv"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/hotfootdb/hotfoot/config"
@@ -23,6 +25,20 @@ type target struct {
 	configFile, grpc, http, token, ca, cert, key string
 	serverName                                   string // that the node's certificate has, if the address is not in it
 	tls                                          bool
+	log                                          string // an adopted log, in place of the node's own
+}
+
+// withLogFlag is for a command that concerns one log, and its subcommands. They call ofLog.
+func (t *target) withLogFlag(cmd *cobra.Command) *cobra.Command {
+	cmd.PersistentFlags().StringVar(&t.log, "log", "", "the `ID` of a log that the node has adopted, in place of its own")
+	return cmd
+}
+
+func (t *target) ofLog(path string) string {
+	if t.log == "" {
+		return path
+	}
+	return path + "?log=" + url.QueryEscape(t.log)
 }
 
 // addConfigFlag is for a command that reads the node's config.

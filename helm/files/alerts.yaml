@@ -11,6 +11,15 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} takes no writes. Its /readyz says why."}
+      - alert: HotfootBucketUnreachable
+        expr: hotfoot_bucket_unreachable > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} cannot reach storage.bucket, so it refuses writes. Queries go on."}
+      - alert: HotfootRepeatedTakeovers
+        expr: sum(increase(hotfoot_cluster_takeovers_total[15m])) > 2 * max(hotfoot_cluster_nodes)
+        labels: {severity: warning}
+        annotations: {summary: "Logs keep changing hands: nodes are crashing, stalling or losing sight of each other."}
       - alert: HotfootDiskFilling
         expr: hotfoot_disk_free_bytes / hotfoot_disk_total_bytes < 0.15
         for: 5m

@@ -31,6 +31,7 @@ type CursorChanged struct {
 type CursorStatus struct {
 	compact.Status
 	Node string `json:"node,omitempty"` // its address
+	Log  string `json:"log,omitempty"`  // if the sink is that of a log which the node has adopted
 }
 
 // ListCursors describes the cursors of every stored table, with nothing of their deliveries.
@@ -65,7 +66,11 @@ func (a *Admin) cursors(ctx context.Context) []CursorStatus {
 	for _, m := range a.Node.Statuses() {
 		if r, ok := a.reportOf(m.ID); ok && m.ID != a.Store.ID() {
 			for _, failing := range r.Failing {
-				list = append(list, CursorStatus{failing, m.Address})
+				c := CursorStatus{Status: failing, Node: m.Address}
+				if m.Owner != "" {
+					c.Log = m.ID
+				}
+				list = append(list, c)
 			}
 		}
 	}

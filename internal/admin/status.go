@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/hotfootdb/hotfoot/internal/auth"
 	"github.com/hotfootdb/hotfoot/internal/cluster"
 	"github.com/hotfootdb/hotfoot/internal/state"
+	"github.com/hotfootdb/hotfoot/storage"
 )
 
 // Status is the answer to GET /v1/status, which `hotfoot status` and the console show. It leaves out the tables that the caller may not read.
@@ -58,12 +60,32 @@ type StorageStatus struct {
 	TotalBytes       int64 `json:"total_bytes"`
 	MemoryBytes      int64 `json:"memory_bytes"` // in rows not yet sealed
 	MemoryLimitBytes int64 `json:"memory_limit_bytes"`
+
+	Bucket *BucketStatus `json:"bucket,omitempty"` // nil without storage.bucket
+}
+
+// BucketStatus is how a log in a bucket is doing.
+type BucketStatus struct {
+	Epoch     uint64 `json:"epoch"`           // rises each time that the log is taken
+	Takeovers int64  `json:"takeovers"`       // the logs that its node has adopted since it started
+	Error     string `json:"error,omitempty"` // why the bucket is out of reach
+}
+
+func (a *Admin) bucketStatus() *BucketStatus {
+	if a.Current().Config.Storage.Bucket == "" {
+		return nil
+	}
+	b := &BucketStatus{Epoch: a.Store.Head().Epoch, Takeovers: a.Node.Takeovers()}
+	if err := a.Store.Writable(); errors.Is(err, storage.ErrUnreachable) {
+		b.Error = err.Error()
+	}
+	return b
 }
 
 func (a *Admin) status(ctx context.Context) Status {
 	st := a.Store.Stats()
 	s := Status{
-		Node: a.Store.ID(), Version: a.Version, Started: a.Started.UTC(), Storage: StorageStatus{st.FreeBytes, st.TotalBytes, st.MemoryBytes, st.MemoryLimit},
+		Node: a.Store.ID(), Version: a.Version, Started: a.Started.UTC(), Storage: StorageStatus{st.FreeBytes, st.TotalBytes, st.MemoryBytes, st.MemoryLimit, a.bucketStatus()},
 		Nodes: a.nodes(ctx), Tables: a.tables(ctx), Cursors: a.cursors(ctx), Sources: []queue.Status{},
 	}
 	if err := a.Ready(); err != nil {

@@ -28,7 +28,7 @@ func (n *Node) find(name string) (Member, error) {
 	}
 	var found []Member
 	for _, m := range n.roster().live() {
-		if name == "" && m.ID == n.opts.ID || name == m.ID || name == m.Address || name == m.Host() ||
+		if name == "" && m.ID == n.opts.ID || name == m.ID || m.Owner == "" && (name == m.Address || name == m.Host()) ||
 			len(name) >= shortestPrefix && strings.HasPrefix(m.ID, name) {
 			found = append(found, m)
 		}
@@ -48,6 +48,9 @@ func (n *Node) Drain(ctx context.Context, name string, resume bool) (Member, err
 	m, err := n.find(name)
 	if err != nil {
 		return Member{}, err
+	}
+	if m.Owner != "" {
+		return Member{}, fmt.Errorf("%s is no node: node %s has adopted it", m, m.Owner)
 	}
 	var body []byte
 	if resume {
@@ -81,6 +84,9 @@ func (n *Node) Forgettable(ctx context.Context, name string) (Member, error) {
 	m, err := n.find(name)
 	if err != nil {
 		return Member{}, err
+	}
+	if m.Epoch > 0 && !n.logs.lacks(ctx, m.ID) {
+		return Member{}, fmt.Errorf("the rows of %s are in the bucket, and another node takes them over unasked; to give them up, delete the log's objects first", m)
 	}
 	if a := n.call(ctx, m, "", nil, probeTimeout); a.Err == nil && a.Node.State == Active {
 		return Member{}, fmt.Errorf("%s is up and takes writes: drain it or stop it first", m)
@@ -122,7 +128,9 @@ func (n *Node) holding() string {
 
 func (n *Node) leaveOnceEmpty(ctx context.Context, p *progress) error {
 	held, draining := "", n.state.Load().Draining
-	if draining {
+	if draining && n.logs != nil {
+		held = "its log, until another node has taken that over"
+	} else if draining {
 		asking, cancel := context.WithTimeout(ctx, readTimeout)
 		defer cancel()
 		held = n.opts.Holding(asking)

@@ -23,6 +23,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,7 +38,6 @@ const FileName = "CLUSTER"
 type Options struct {
 	Name       string // the cluster's
 	ID         string // this node's, which is that of its own log
-	Epoch      uint64 // under which it owns that log in a bucket, or zero
 	Address    string // host:port at which the others reach it
 	ThriftPort int
 	Version    string
@@ -81,10 +81,14 @@ type Node struct {
 // process is what all the logs of a node share.
 type process struct {
 	opts     Options
+	logs     *Logs  // nil without a bucket
+	ownEpoch uint64 // under which the node has its own log there
 	started  int64
 	peers    peers
 	nodeWide map[string]Handler
 	hosted   sync.Map // a log's ID to its *Node, while it answers here
+
+	takeovers atomic.Int64
 
 	state    atomic.Pointer[saved]  // only ever what is on disk
 	obstacle atomic.Pointer[error]  // why the node is not yet serving, or nil
@@ -103,36 +107,47 @@ type process struct {
 
 // contact is the outcome of the last call to a member.
 type contact struct {
-	with    Member
-	err     error
-	digest  []byte
-	holding string
+	with     Member
+	err      error
+	digest   []byte
+	holding  string
+	answered bool      // under this epoch, if not now
+	since    time.Time // when err last changed from nil or to it
 }
 
 // Open loads the node's roster. It makes no call until Run.
 func Open(o Options) (*Node, error) {
+	n := newNode(o)
+	return n, n.open()
+}
+
+func newNode(o Options) *Node {
 	o.Interval, o.Log = cmp.Or(o.Interval, time.Second), cmp.Or(o.Log, slog.Default())
 	if o.Lookup == nil {
 		o.Lookup = net.DefaultResolver.LookupNetIP
 	}
-	n := &Node{id: o.ID, epoch: o.Epoch, report: o.Report, operations: map[string]Handler{}, process: &process{
+	n := &Node{id: o.ID, report: o.Report, operations: map[string]Handler{}, process: &process{
 		opts: o, started: time.Now().UnixMicro(), peers: peers{transport: o.Transport, token: o.Token, open: map[target]*peer{}},
 		callers: map[string]caller{}, contacts: map[string]contact{}, reports: map[string]Report{},
 	}}
 	n.nodeWide = map[string]Handler{drainOperation: n.serveDrain, leaveOperation: n.serveLeave}
+	return n
+}
+
+func (n *Node) open() error {
 	n.hosted.Store(n.id, n)
 	s, err := n.load()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if n.Alone() {
-		s = &saved{Roster: roster{ID: o.ID, Settled: true}}
+		s = &saved{Roster: roster{ID: n.id, Settled: true}}
 		s.Roster = s.Roster.with(n.describe(s))
 	} else {
 		n.obstacle.Store(new(errors.New("this node is looking for its cluster")))
 	}
 	n.state.Store(s)
-	return n, nil
+	return nil
 }
 
 func (n *Node) load() (*saved, error) {
@@ -148,7 +163,11 @@ func (n *Node) load() (*saved, error) {
 		return nil, fmt.Errorf("the file %s is damaged; remove it, and the node joins again with its rows: %w", FileName, err)
 	}
 	s.Roster = roster{ID: s.Roster.ID, Settled: s.Roster.Settled}.with(s.Roster.Members...)
-	switch others := n.others(s.Roster); {
+	others := n.others(s.Roster)
+	if n.logs != nil { // the directory may have held another log, a drain ends with its process, and the bucket says which logs it has
+		s.Node, s.Draining, others = n.opts.ID, false, slices.DeleteFunc(others, func(m Member) bool { return m.Epoch > 0 })
+	}
+	switch {
 	case s.Node != n.opts.ID:
 		return nil, fmt.Errorf("the file %s is that of node %.100q, and this is node %s", FileName, s.Node, n.opts.ID)
 	case n.Alone() && len(others) > 0 && s.Roster.member(s.Node).State != Left:
@@ -181,7 +200,7 @@ func (n *Node) others(r roster) (members []Member) {
 // describe returns what the roster ought to say of this node, under the incarnation that it now has.
 func (n *Node) describe(s *saved) Member {
 	m := Member{
-		ID: n.opts.ID, Epoch: n.opts.Epoch, Incarnation: s.Roster.member(n.opts.ID).Incarnation, Address: n.opts.Address,
+		ID: n.opts.ID, Epoch: n.ownEpoch, Incarnation: s.Roster.member(n.opts.ID).Incarnation, Address: n.opts.Address,
 		ThriftPort: n.opts.ThriftPort, State: Active, Version: n.opts.Version, Started: n.started,
 	}
 	if s.Draining {
@@ -254,7 +273,10 @@ func (n *Node) serving() error {
 }
 
 // deposed reports whether the node has heard that its own log has a later owner.
-func (n *Node) deposed() bool { return n.roster().member(n.opts.ID).Epoch > n.opts.Epoch }
+func (n *Node) deposed() bool { return n.roster().member(n.opts.ID).Epoch > n.ownEpoch }
+
+// Draining reports whether an operator has told the node to leave.
+func (n *Node) Draining() bool { return n.state.Load().Draining }
 
 // Accepting returns why the node must take no write, or nil. It takes no lock.
 func (n *Node) Accepting() error {
@@ -330,8 +352,13 @@ func (n *Node) contact(m Member) contact {
 func (n *Node) record(m Member, c contact) {
 	n.mu.Lock()
 	old := n.contacts[m.ID]
-	if c.with = m; m.compareAge(old.with) < 0 {
+	c.with, c.answered, c.since = m, c.err == nil, time.Now()
+	if m.compareAge(old.with) < 0 {
 		c = old
+	} else if m.Epoch == old.with.Epoch {
+		if c.answered = c.answered || old.answered; (c.err == nil) == (old.err == nil) {
+			c.since = old.since
+		}
 	}
 	n.contacts[m.ID] = c
 	n.mu.Unlock()

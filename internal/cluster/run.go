@@ -32,12 +32,20 @@ func (n *Node) Run(ctx context.Context) error {
 			logged = err.Error()
 			n.opts.Log.Warn(logged)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(n.opts.Interval):
-		}
+		n.pause(ctx, 1)
 	}
 	return nil
+}
+
+func (n *Node) rounds(count int) time.Duration { return time.Duration(count) * n.opts.Interval }
+
+// pause waits for some rounds, and reports whether ctx has outlasted them.
+func (n *Node) pause(ctx context.Context, rounds int) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(n.rounds(rounds)):
+	}
+	return ctx.Err() == nil
 }
 
 func (n *Node) round(ctx context.Context, p *progress) error {
@@ -55,6 +63,8 @@ func (n *Node) round(ctx context.Context, p *progress) error {
 	}
 	if err := n.announce(ctx); err != nil {
 		return err
+	} else if n.deposed() {
+		return errDeposed
 	}
 	r := n.roster()
 	missing := slices.ContainsFunc(n.others(r), func(m Member) bool { return n.contact(m).err != nil })
@@ -71,6 +81,10 @@ func (n *Node) round(ctx context.Context, p *progress) error {
 			if err := n.announce(ctx); err != nil {
 				return err
 			}
+		}
+		if unheard := n.unheard(); len(unheard) > 0 && n.logs != nil {
+			n.obstacle.Store(new(fmt.Errorf("this node is waiting for %s to answer, or for its log to be taken over", unheard[0])))
+			return nil
 		}
 		n.obstacle.Store(nil)
 	}
@@ -93,7 +107,7 @@ func (n *Node) announce(ctx context.Context) error {
 			return err
 		}
 		n.exchange(ctx)
-		if s := n.state.Load(); n.current(s) || s.Roster.ID == "" || s.Roster.member(n.opts.ID).State == Left {
+		if s := n.state.Load(); n.current(s) || n.deposed() || s.Roster.ID == "" || s.Roster.member(n.opts.ID).State == Left {
 			return nil
 		}
 	}
@@ -102,7 +116,7 @@ func (n *Node) announce(ctx context.Context) error {
 
 // checkUnique fails if the roster's entry for this node is at another address, where it still answers.
 func (n *Node) checkUnique(ctx context.Context, entry Member) error {
-	if entry.Address == "" || entry.Address == n.opts.Address {
+	if entry.Address == "" || entry.Address == n.opts.Address || n.logs != nil { // a log's head settles who has it
 		return nil
 	}
 	if g := n.identify(ctx, entry.Address); g.node.ID == n.opts.ID && g.node.Started != n.started {

@@ -86,10 +86,11 @@ func (s *Server) openGRPC(context.Context) error {
 	return nil
 }
 
-func (s *Server) openCluster(context.Context) (err error) {
-	c, file := s.cfg, filepath.Join(s.store.Dir(), cluster.FileName)
+// clusterOptions returns all but the node's ID.
+func (s *Server) clusterOptions() cluster.Options {
+	c, file := s.cfg, filepath.Join(s.cfg.Storage.Dir, cluster.FileName)
 	options := cluster.Options{
-		Name: c.Cluster.Name, ID: s.store.ID(), Address: c.OwnAddress(), ThriftPort: c.Readers.Presto.Port,
+		Name: c.Cluster.Name, Address: c.OwnAddress(), ThriftPort: c.Readers.Presto.Port,
 		Version: Version(), Token: c.Cluster.Token.Reveal(), Transport: insecure.NewCredentials(), Log: s.log,
 		// These two are first called once the node runs.
 		Holding: func(ctx context.Context) string { return s.admin.Holding(ctx) },
@@ -106,7 +107,18 @@ func (s *Server) openCluster(context.Context) (err error) {
 	if c.Domain != "" {
 		options.Domain = c.NodeAddress(c.Domain)
 	}
-	if s.node, err = cluster.Open(options); err != nil {
+	return options
+}
+
+func (s *Server) openCluster(ctx context.Context) (err error) {
+	if s.logs != nil {
+		s.node, err = s.logs.Open(ctx, s.store)
+	} else {
+		options := s.clusterOptions()
+		options.ID = s.store.ID()
+		s.node, err = cluster.Open(options)
+	}
+	if err != nil {
 		return fmt.Errorf("%s: %w", s.store.Dir(), err)
 	}
 	s.onClose(s.node.Close)

@@ -19,9 +19,11 @@ import (
 	"github.com/hotfootdb/hotfoot/ingress/load"
 	"github.com/hotfootdb/hotfoot/ingress/queue"
 	"github.com/hotfootdb/hotfoot/internal/admin"
+	"github.com/hotfootdb/hotfoot/internal/bucket"
 	"github.com/hotfootdb/hotfoot/internal/cluster"
 	"github.com/hotfootdb/hotfoot/internal/console"
 	"github.com/hotfootdb/hotfoot/internal/state"
+	"github.com/hotfootdb/hotfoot/internal/state/setup"
 	"github.com/hotfootdb/hotfoot/internal/subscribe"
 	"github.com/hotfootdb/hotfoot/internal/table"
 	"github.com/hotfootdb/hotfoot/internal/telemetry"
@@ -41,16 +43,20 @@ type Server struct {
 	started time.Time
 	serving atomic.Bool // every part has been made
 
+	plainLog  *slog.Logger // which does not write to the table logs
 	telemetry *telemetry.Telemetry
 	ports     transport.Options
 	http      *transport.HTTP
 	grpc      *transport.GRPC
+	bucket    *bucket.Bucket // with logs, nil without storage.bucket
+	logs      *cluster.Logs
 	store     *storage.Store
 	node      *cluster.Node // on its own, a cluster of one that calls nobody
 	schemas   *table.Schemas
 	scripts   scripts.Options
 	pipeline  *ingress.Pipeline // every way in writes through it
 	loader    *load.Loader      // shared by every source of files, so that its limits hold
+	documents setup.Store       // an adopted log uses its host's
 	state     *state.Engine
 	local     *table.Local
 	catalog   table.Catalog
@@ -66,36 +72,10 @@ type Options struct {
 	Watch  time.Duration                                 // how often to look whether the config has changed
 }
 
-// Run serves until ctx ends, and then finishes requests, delivers what it holds and closes the store.
-func Run(ctx context.Context, cfg *config.Config, log *slog.Logger, o Options) error {
-	for _, note := range cfg.Unused {
-		log.Warn("a config key has no effect", "key", note)
-	}
-	s, err := start(ctx, cfg, log, o)
-	if err == nil {
-		ports := log
-		if port := cfg.Readers.Postgres.Port; port != 0 {
-			ports = log.With("postgres", cfg.ListenAddress(port))
-		}
-		ports.Info("ready", "grpc", cfg.ListenAddress(cfg.Writers.GRPC.Port), "thrift", cfg.ListenAddress(cfg.Readers.Presto.Port),
-			"http", cfg.ListenAddress(cfg.HTTP.Port), "dir", cfg.Storage.Dir, "node", s.store.ID(), "version", Version())
-		if o.Ready != nil {
-			o.Ready()
-		}
-		select {
-		case <-ctx.Done():
-			log.Info("stopping")
-		case err = <-s.fatal:
-		case <-s.store.Failed():
-			return s.store.Err() // nothing more can be made durable, so there is nothing to finish
-		}
-	}
-	return errors.Join(err, s.stop())
-}
-
 // start makes the parts and sets them going. The caller stops the server, even after an error.
 func start(ctx context.Context, cfg *config.Config, log *slog.Logger, o Options) (s *Server, err error) {
 	s = newServer(cfg, o)
+	s.plainLog = log
 	if s.telemetry, err = telemetry.New(cfg, log); err != nil {
 		return s, err
 	}
@@ -191,7 +171,10 @@ func (s *Server) ready() error {
 	case s.stopped.Load():
 		return errors.New("the server is stopping")
 	}
-	return cmp.Or(s.store.Writable(), s.node.Accepting())
+	if err := s.store.Writable(); err != nil && !errors.Is(err, storage.ErrUnreachable) { // every node shares that, and queries go on
+		return err
+	}
+	return s.node.Accepting()
 }
 
 // version is set by `make dist`.

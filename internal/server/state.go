@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -13,29 +14,18 @@ import (
 	"github.com/hotfootdb/hotfoot/internal/state"
 	"github.com/hotfootdb/hotfoot/internal/state/api"
 	"github.com/hotfootdb/hotfoot/internal/state/kv"
-	"github.com/hotfootdb/hotfoot/internal/state/setup"
 	"github.com/hotfootdb/hotfoot/proto"
 	"github.com/hotfootdb/hotfoot/storage"
 )
 
 // openState serves the state API even with no state tables, so that a caller is told that its table is missing.
 func (s *Server) openState(ctx context.Context) (err error) {
-	var documents kv.Store // opened for the first state table, and closed after all that reads it
-	s.onClose(func() error {
-		if documents == nil {
-			return nil
-		}
-		return documents.Close()
-	})
+	s.onClose(s.documents.Close) // after all that reads it
 	s.state, err = state.New(ctx, state.Options{
 		Events: s.store, Emitter: emitter{s.pipeline}, Reject: s.rejectWrites, Accepting: s.accepting, Log: s.log,
 		Logs: s.logsUp, Replacement: s.cfg.StateStore.Replacement,
 		OpenStore: func(ctx context.Context) (kv.Store, error) {
-			store, err := setup.OpenStore(ctx, s.cfg, s.store, s.log)
-			if err == nil {
-				documents = store
-			}
-			return store, err
+			return cmp.Or(s.host, s).documents.Open(ctx, s.cfg, s.store, s.log)
 		},
 	})
 	if err != nil {

@@ -20,9 +20,14 @@ func (s *Server) storeOptions() storage.Options {
 	}
 }
 
-func (s *Server) openOwnLog(context.Context) (err error) {
-	if s.store, err = storage.Open(s.storeOptions()); err != nil {
-		return fmt.Errorf("opening storage.dir: %w", err)
+func (s *Server) openOwnLog(ctx context.Context) (err error) {
+	if s.cfg.Storage.Bucket != "" {
+		err = s.openBucketLog(ctx)
+	} else if s.store, err = storage.Open(s.storeOptions()); err != nil {
+		err = fmt.Errorf("opening storage.dir: %w", err)
+	}
+	if err != nil {
+		return err
 	}
 	s.onClose(s.store.Close)
 	s.loop(delivery, func(ctx context.Context) { s.telemetry.StoreLogs(ctx, s.store) })

@@ -29,10 +29,15 @@ var nodesSchema = column.Schema{
 	{Name: "address", Type: column.String}, {Name: "public", Type: column.String}, {Name: "private", Type: column.String},
 	{Name: "peers", Type: column.String}, {Name: "uptime", Type: column.String}, {Name: "started", Type: column.Int64},
 	{Name: "id", Type: column.String}, {Name: "state", Type: column.String}, {Name: "up", Type: column.Bool}, {Name: "version", Type: column.String},
+	{Name: "logs", Type: column.String},
 }
 
 func nodesBatch(nodes []cluster.Status, now time.Time) *column.Batch {
 	var addresses []string
+	logs := map[string][]string{}
+	for _, m := range nodes {
+		logs[cmp.Or(m.Owner, m.ID)] = append(logs[cmp.Or(m.Owner, m.ID)], m.ID)
+	}
 	nodes = slices.DeleteFunc(slices.Clone(nodes), func(m cluster.Status) bool { return m.Owner != "" })
 	for _, m := range nodes {
 		addresses = append(addresses, m.Address)
@@ -48,7 +53,7 @@ func nodesBatch(nodes []cluster.Status, now time.Time) *column.Batch {
 		if m.Up {
 			uptime = inWords(now.Sub(m.Started))
 		}
-		for i, value := range []any{m.Address, public, private, peers, uptime, m.Started.Unix(), m.ID, string(m.State), m.Up, m.Version} {
+		for i, value := range []any{m.Address, public, private, peers, uptime, m.Started.Unix(), m.ID, string(m.State), m.Up, m.Version, jsonList(logs[m.ID]...)} {
 			b.Columns[i].AppendValue(value)
 		}
 		b.Rows++

@@ -96,6 +96,12 @@ var (
 	thriftSeconds = seconds(0.0005, 2, 15)("thrift_call_seconds", "Time to answer a call from Trino or Presto.", "method", "outcome")
 	subscriptions = gauge("subscriptions", "Open subscriptions.")
 
-	clusterNodes       = gauge("cluster_nodes", "Members of the cluster, by state.", "state")
-	clusterUnreachable = gauge("cluster_unreachable_nodes", "Members that this node cannot reach. Queries fail while there is one.")
+	clusterNodes       = gauge("cluster_nodes", "Nodes of the cluster, by state.", "state")
+	clusterUnreachable = gauge("cluster_unreachable_nodes", "Nodes and adopted logs that this node cannot reach. Queries fail while there is one.")
+	clusterAdopted     = gauge("cluster_adopted_logs", "Logs that this node has taken over and still runs. Their tables, sinks and state have the label `log`.")
+	clusterTakeovers   = counter("cluster_takeovers_total", "Logs that this node has taken over from others.")
+
+	bucketRequests = counter("bucket_requests_total", "Requests to storage.bucket for a log, by kind.", "kind")
+	bucketFailures = counter("bucket_failures_total", "Such requests that failed. Each is tried again.")
+	bucketDown     = gauge("bucket_unreachable", "1 while writes are refused because storage.bucket does not answer.")
 )

@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/hotfootdb/hotfoot/compact"
@@ -29,7 +30,7 @@ type Parts struct {
 
 // Watch adds the metrics of a node's parts.
 func (t *Telemetry) Watch(p Parts) {
-	for _, c := range []collector{p.node, p.storage, p.tables, p.sinks, p.sources, p.state} {
+	for _, c := range []collector{p.node, p.storage, p.bucket, p.tables, p.sinks, p.sources, p.state} {
 		t.registry.MustRegister(c)
 	}
 	t.registry.MustRegister(collector(t.adoptedLogs))
@@ -49,6 +50,7 @@ func (t *Telemetry) adoptedLogs(add sample) {
 			withLog.Labels = append(slices.Clip(m.Labels), "log")
 			add(&withLog, value, append(labels, p.Store.ID())...)
 		}
+		p.bucket(labelled)
 		p.tables(labelled)
 		p.sinks(labelled)
 		p.state(labelled)
@@ -72,15 +74,26 @@ func (p Parts) node(add sample) {
 	if p.Certificates != nil {
 		add(certificateExpiry, float64(p.Certificates.Expiry().Unix()))
 	}
-	states, down := map[cluster.State]float64{}, 0.0
+	states, down, adopted := map[cluster.State]float64{}, 0.0, 0.0
 	for _, m := range p.Node.Statuses() {
 		states[m.State] += oneIf(m.Owner == "")
-		down += oneIf(!m.Up)
+		down, adopted = down+oneIf(!m.Up), adopted+oneIf(m.Owner == p.Store.ID())
 	}
 	for _, s := range []cluster.State{cluster.Active, cluster.Draining} {
 		add(clusterNodes, states[s], string(s))
 	}
 	add(clusterUnreachable, down)
+	add(clusterAdopted, adopted)
+	add(clusterTakeovers, float64(p.Node.Takeovers()))
+}
+
+func (p Parts) bucket(add sample) {
+	st := p.Store.BucketStats()
+	for kind, n := range st.Requests {
+		add(bucketRequests, float64(n), kind)
+	}
+	add(bucketFailures, float64(st.Failures))
+	add(bucketDown, oneIf(errors.Is(p.Store.Writable(), storage.ErrUnreachable)))
 }
 
 func (p Parts) storage(add sample) {

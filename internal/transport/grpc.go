@@ -80,6 +80,9 @@ func (g *GRPC) Serve(ctx context.Context, l net.Listener) error {
 	}
 }
 
+// Close releases a port that was never served.
+func (g *GRPC) Close() { g.server.Stop() }
+
 // Register returns where to register a service whose methods need a scope.
 func (g *GRPC) Register(need auth.Scope) reflection.GRPCServer { return registrar{g.server, g, need} }
 

@@ -75,16 +75,18 @@ export function stateTable(tables: StateTable[], now: number): HTMLElement {
   );
 }
 
-export function nodeTable({ nodes, node, now }: Status): HTMLElement {
+export function nodeTable({ nodes, node, now, storage }: Status): HTMLElement {
   const rows = nodes.flatMap((m) => {
+    const state = m.owner ? "adopted log" : m.state;
     const row = [
-      h("span", {}, m.address, nodes.length > 1 && m.id === node && muted(" · this node")),
-      m.up ? badge(m.state === "active" ? "good" : "warn", m.state) : badge("bad", "Unreachable"),
+      h("span", {}, m.address, nodes.length > 1 && (m.owner ?? m.id) === node && muted(" · this node")),
+      m.up ? badge(state === "active" ? "good" : "warn", state) : badge("bad", "Unreachable"),
       name(m.version),
       name(m.id),
+      ...(storage.bucket ? [count(m.epoch ?? 0)] : []),
       m.up ? duration(secondsBetween(m.started, now)) : muted("–"),
     ];
-    return withError(row, m.error || m.holding);
+    return withError(row, m.error || m.holding || (m.id === node ? storage.bucket?.error : undefined));
   });
-  return list(["Node", "Status", "Version", ">ID", ">Up for"], rows);
+  return list(["Node", "Status", "Version", ">ID", ...(storage.bucket ? [">Log epoch"] : []), ">Up for"], rows);
 }

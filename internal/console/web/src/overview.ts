@@ -29,6 +29,7 @@ export function overviewPage({ session, signal, watch }: Context): HTMLElement {
     );
     patch(
       lists,
+      status.reload?.error !== undefined && notice(`The last reload failed, so an earlier config is in force: ${status.reload.error}`),
       panel("Tables", null, tableList(status)),
       panel("Sinks", null, sinks.length > 0 ? sinkTable(sinks, now) : noSinks),
       sources.length > 0 && panel("Sources", null, sourceTable(sources)),

@@ -66,6 +66,10 @@ export interface Member {
   started: string;
   error?: string;
   holding?: string;
+  /** Of a log in a bucket: how many times it has been taken. */
+  epoch?: number;
+  /** The node that has adopted this log. */
+  owner?: string;
 }
 
 export interface Status {
@@ -73,7 +77,8 @@ export interface Status {
   version: string;
   not_ready?: string;
   tables: Table[];
-  storage: { free_bytes: number; total_bytes: number };
+  storage: { free_bytes: number; total_bytes: number; bucket?: { epoch: number; takeovers: number; error?: string } };
+  reload?: { error?: string };
   cursors: Cursor[];
   nodes: Member[];
   sources?: Source[];
