@@ -49,13 +49,10 @@ func (s *Store) writeCacheMark(epoch uint64) error {
 }
 
 // DirLog returns the id of the log in a bucket that a data directory caches, or "". If local, the
-// directory has a log that no bucket is known to have. One that is empty or absent has neither.
+// directory has a log that no bucket is known to have, and an id only if its upload was begun. One that is empty or absent has neither.
 func DirLog(files vfs.FS, dir string) (id string, local bool, err error) {
 	mark, local, err := readCacheMark(files, dir)
-	if local {
-		return "", true, err
-	}
-	return mark.ID, false, err
+	return mark.ID, local, err
 }
 
 // openLog recovers the log that Options call for.

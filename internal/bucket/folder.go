@@ -159,7 +159,9 @@ func writeFile(name string, c Content) error {
 
 // publish gives temp its name if the condition holds.
 func publish(temp, name string, when condition) error {
-	if when.absent { // unlike a rename, a link never replaces
+	if when.plain {
+		return os.Rename(temp, name)
+	} else if when.absent { // unlike a rename, a link never replaces
 		switch err := os.Link(temp, name); {
 		case errors.Is(err, fs.ErrExist):
 			return ErrChanged

@@ -50,7 +50,7 @@ func (l *Logs) OpenOwn(ctx context.Context, o storage.Options) (*storage.Store, 
 		heads = slices.DeleteFunc(heads, func(h bucketlog.Head) bool { return h.Retired })
 		var doubt *bucketlog.Head
 		switch o.Take, o.NewLog = nil, false; {
-		case cached != "" && !listed: // Open says what is wrong, or finishes turning the bucket on
+		case cached != "" && (local || !listed): // Open says what is wrong, or finishes turning the bucket on
 		case l.node.Alone():
 			o.Take, err = l.chooseAlone(heads, cached, local)
 		case !local:
