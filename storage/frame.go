@@ -132,25 +132,7 @@ func (f *frame) whole(name string) *column.Vector {
 // reorder makes row order[i] of a view its row i.
 func (f *frame) reorder(order []int32) {
 	f.order = order
-	var moved []int64 // where each row goes
-	for i := range f.columns {
-		c := &f.columns[i]
-		if !c.Sparse {
-			continue
-		}
-		if moved == nil {
-			moved = make([]int64, f.rows)
-			for to, from := range order {
-				moved[from] = int64(to)
-			}
-		}
-		places := (&column.Vector{Type: column.Int64, Ints: moved}).Take(c.At)
-		sorted := column.Order(len(c.At), &places)
-		c.Vector, c.At = c.Take(sorted), make([]int32, len(sorted))
-		for at, value := range sorted {
-			c.At[at] = int32(places.Ints[value])
-		}
-	}
+	column.ReorderSparse(f.columns, order)
 }
 
 // read returns rows [from, to) of a column, in the memory of the frame or of scratch.

@@ -83,7 +83,7 @@ func (w *writer) flush(ctx context.Context, full bool) error {
 		keys = append(keys, values(f))
 	}
 	order := column.Order(b.Rows, keys...)
-	sortSparse(columns, order)
+	column.ReorderSparse(columns, order)
 
 	uploads, failed := errgroup.WithContext(ctx)
 	uploads.SetLimit(requestsAtOnce)
@@ -140,30 +140,6 @@ func (w *writer) fits(v *Version) bool {
 		}
 	}
 	return found == len(w.used)
-}
-
-// sortSparse puts the sparse columns in a new order of rows, at a cost that follows their values and not the rows.
-func sortSparse(columns []column.Column, order []int32) {
-	var place []int32
-	for i := range columns {
-		c := &columns[i]
-		if !c.Sparse {
-			continue
-		}
-		if place == nil {
-			place = make([]int32, len(order))
-			for to, row := range order {
-				place[row] = int32(to)
-			}
-		}
-		slots := column.Sequence(nil, len(c.At))
-		slices.SortFunc(slots, func(a, b int32) int { return cmp.Compare(place[c.At[a]], place[c.At[b]]) })
-		at := make([]int32, len(slots))
-		for j, slot := range slots {
-			at[j] = place[c.At[slot]]
-		}
-		c.Vector, c.At = c.Take(slots), at
-	}
 }
 
 // fileEncoder encodes the rows from one place in an order up to another. Sparse columns are in that order already.

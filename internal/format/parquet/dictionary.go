@@ -111,7 +111,7 @@ func (d *dictionary) indexText(v *column.Vector, spans []span, must bool) bool {
 		if i == sampleValues && !must && tooVaried(d.texts.Len(), len(spans)) {
 			break
 		}
-		if i%warmValues == 0 && len(v.Dict.Data) > cachedBytes {
+		if i%warmValues == 0 {
 			d.warm(v.Dict.Data, spans[i:])
 			for _, code := range v.Codes[i:min(i+warmValues, len(spans))] {
 				d.warmed += byte(byCode[code])

@@ -244,7 +244,7 @@ func (e *encoder) dictionaryPages(entries int) {
 	e.writePage(format.PageHeader{
 		Type:                 format.DictionaryPage,
 		DictionaryPageHeader: thrift.New(format.DictionaryPageHeader{NumValues: int32(entries), Encoding: format.Plain}),
-	})
+	}, 0)
 	e.meta.Encoding = append(e.meta.Encoding, format.Plain)
 	e.meta.Statistics.DistinctCount = int64(entries)
 	e.meta.DictionaryPageOffset = e.meta.DataPageOffset
@@ -270,25 +270,34 @@ func (e *encoder) dataPages(encoding format.Encoding, count int, add func(from, 
 			end = to
 		}
 		// The levels come first, but only the values could tell how many there are.
+		scattered := 0
 		if values := to - from; values == 0 || values == end-row {
 			e.values = appendLevelRun(e.values[:0], end-row, values > 0)
 		} else {
-			e.values = appendLevelBits(e.values[:0], e.present[from:to], row, end)
+			if e.values = appendLevelBits(e.values[:0], e.present[from:to], row, end); isScattered(e.present[from:to], end-row) {
+				scattered = len(e.values)
+			}
 		}
 		e.page = slices.Insert(e.page, 0, e.values...)
 		e.writePage(format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(format.DataPageHeader{
 			NumValues: int32(end - row), Encoding: encoding, DefinitionLevelEncoding: format.RLE, RepetitionLevelEncoding: format.RLE,
 			Statistics: format.Statistics{NullCount: int64(end - row - (to - from))},
-		})})
+		})}, scattered)
 		row, from = end, to
 	}
 }
 
 // writePage compresses e.page and e.tail, and writes them under a header that lacks only their sizes and checksum.
-func (e *encoder) writePage(h format.PageHeader) {
+// scattered is the size of its levels if isScattered says so of them, and otherwise zero.
+func (e *encoder) writePage(h format.PageHeader, scattered int) {
 	head := len(e.page)
 	e.page, e.tail = append(e.page, e.tail...), nil
-	e.packed = e.compress(e.packed[:0], e.page, head)
+	if scattered > 0 {
+		packed := head == len(e.page) && (e.meta.Type != format.Double || e.meta.Statistics.DistinctCount > 0)
+		e.packed = e.compressScattered(e.packed, e.page, scattered, head, packed)
+	} else {
+		e.packed = e.compress(e.packed, e.page, head)
+	}
 	if size := max(len(e.page), len(e.packed)); size > math.MaxInt32 {
 		e.err = overLimit("bytes in a page", int64(size), math.MaxInt32)
 	}

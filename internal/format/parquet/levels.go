@@ -80,3 +80,16 @@ func appendLevelBits(dst []byte, present []int32, from, to int) []byte {
 	binary.LittleEndian.PutUint32(dst[at:], uint32(len(dst)-at-4))
 	return dst
 }
+
+// isScattered reports whether the levels of that many rows are one block's worth, and the present ones are few but lie all over.
+// Where they are fewer still, or in runs, a search for matches is quick and gains much.
+func isScattered(present []int32, rows int) bool {
+	if rows < 8*4*tinyPage || rows > 8*blockBytes/2 || len(present) > rows/8 {
+		return false
+	}
+	runs := 0
+	for i := 1; i < len(present); i++ {
+		runs += int(min(present[i]-present[i-1]-1, 1))
+	}
+	return runs >= max(rows/128, len(present)/2)
+}

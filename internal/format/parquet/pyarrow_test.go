@@ -135,7 +135,7 @@ func TestDeltaSamplesMatchTheirExpectedValues(t *testing.T) {
 
 func TestPyarrowReadsWhatWeWrite(t *testing.T) {
 	rng := rand.New(rand.NewPCG(2, 2))
-	inputs := [][]*column.Batch{{column.NewBatch(allTypes)}, {workload.New(1).Batch(pageValues + 100)}, nil, {idBatch(rng, 9000)}}
+	inputs := [][]*column.Batch{{column.NewBatch(allTypes)}, {workload.New(1).Batch(pageValues + 100)}, nil, {idBatch(rng, 9000)}, {scatteredBatch()}}
 	for _, rows := range []int{1, 7, 130, 130, 130, 1000, 1000, 1000, 3000, 3000, 9000} {
 		inputs[2] = append(inputs[2], randomBatch(rng, rows))
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/hotfootdb/hotfoot/bench/workload"
 	"github.com/hotfootdb/hotfoot/column"
 )
 
@@ -30,7 +31,7 @@ func randomBatch(rng *rand.Rand, rows int) *column.Batch {
 	b.Rows = rows
 	for i := range b.Columns {
 		v := &b.Columns[i].Vector
-		nulls := []float64{0, 0, 0.01, 0.5, 0.99, 1}[rng.IntN(6)]
+		nulls := []float64{0, 0, 0.01, 0.5, 0.97, 0.99, 1}[rng.IntN(7)]
 		distinct := []uint64{1, 3, 300, 1 << 20, math.MaxUint64}[rng.IntN(5)]
 		scatter := []uint64{1, 0x9e3779b97f4a7c15}[rng.IntN(2)]
 		for range rows {
@@ -155,6 +156,25 @@ func TestIDsReadBackExactly(t *testing.T) {
 			requireSame(t, &b.Columns[i].Vector, &got.Vector)
 		}
 	}
+}
+
+func TestScatteredValuesReadBackExactly(t *testing.T) {
+	b := scatteredBatch()
+	data := writeGroups(t, b)
+	require.Less(t, len(data), 10*b.Rows)
+	f := openFile(t, data)
+	for i := range b.Columns {
+		var got column.Column
+		require.NoError(t, f.Read(bytes.NewReader(data), 0, i, &got))
+		requireSame(t, &b.Columns[i].Vector, new(got.Window(0, b.Rows, new(column.Vector))))
+	}
+}
+
+// scatteredBatch has the clickstream's keys, and two sparse columns for each of its others.
+func scatteredBatch() *column.Batch {
+	b := workload.Sparse(workload.New(1).Batch(8000), rand.New(rand.NewPCG(1, 2)))
+	b.Columns = b.Columns[:22]
+	return b
 }
 
 func TestOnlyHexDigitsGetTheHexCode(t *testing.T) {
