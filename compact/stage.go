@@ -8,6 +8,7 @@ import (
 
 	"github.com/hotfootdb/hotfoot/column"
 	"github.com/hotfootdb/hotfoot/storage"
+	"github.com/hotfootdb/hotfoot/storage/background"
 )
 
 const (
@@ -40,7 +41,10 @@ func (d *Delivery) nextRound(ctx context.Context, to int64, with func(fillFunc) 
 		rows, failed, layout := min(to-d.position, d.roundRows), new(rejections), d.table.Layout()
 		p, err := with(func(s stager, schema column.Schema) (int64, error) {
 			// A file takes its rows as segments have them, sorted by their keys, which is cheaper and compresses better.
-			return d.encode(ctx, s, storage.Scan{From: d.position, To: d.position + rows, Columns: schema, Layout: layout, Ordered: d.sink.Store == nil && d.sink.Lake == nil}, failed)
+			files := d.sink.Store != nil || d.sink.Lake != nil
+			return d.encode(ctx, s, storage.Scan{
+				From: d.position, To: d.position + rows, Columns: schema, Layout: layout, Ordered: !files, Sparse: files && d.sink.NameFunc == nil,
+			}, failed)
 		})
 		if errors.Is(err, storage.ErrAltered) { // its values may now be in other columns
 			continue
@@ -108,6 +112,7 @@ func (d *Delivery) fillOutbox(ctx context.Context, out *outbox, columns layout, 
 
 // encode gives s the rows of a scan, to its end or until the round is full, and returns where it stopped.
 func (d *Delivery) encode(ctx context.Context, s stager, scan storage.Scan, failed *rejections) (int64, error) {
+	defer background.Begin()()
 	scanner := d.table.Scan(scan)
 	defer scanner.Close()
 	var rejected []int64

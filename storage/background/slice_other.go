@@ -1,0 +1,8 @@
+//go:build !linux
+
+package background
+
+// Process does nothing on this system.
+func Process() {}
+
+func setSlice(int, uint64) {}
