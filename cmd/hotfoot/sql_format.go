@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/mattn/go-runewidth"
+	"github.com/tidwall/gjson"
 
 	"github.com/hotfootdb/hotfoot/internal/query/jsonrows"
 )
@@ -25,12 +26,7 @@ func cellText(value json.RawMessage) string {
 	if value[0] != '"' {
 		return string(value)
 	}
-	if bytes.IndexByte(value, '\\') < 0 {
-		return string(value[1 : len(value)-1])
-	}
-	var s string
-	_ = json.Unmarshal(value, &s) // the reader has checked it
-	return s
+	return gjson.ParseBytes(value).Str
 }
 
 var numericType = regexp.MustCompile(`^(U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|FLOAT|REAL|DOUBLE|DECIMAL\([\d,]+\))$`)
@@ -143,7 +139,13 @@ func (c *sqlClient) printCSV(out *bufio.Writer, rows *jsonrows.Reader) error {
 		fields[i], numeric[i] = c.csvField(column.Name), numericType.MatchString(column.Type)
 	}
 	for {
-		if _, err := out.WriteString(strings.Join(fields, ",") + "\n"); err != nil {
+		for i, field := range fields { // out keeps a failure
+			if i > 0 {
+				_ = out.WriteByte(',')
+			}
+			_, _ = out.WriteString(field)
+		}
+		if err := out.WriteByte('\n'); err != nil {
 			return err
 		}
 		row, err := rows.Next()
@@ -169,7 +171,8 @@ var (
 )
 
 func (c *sqlClient) csvField(text string) string {
-	if !c.exact && formulaStart.MatchString(text) && !signedNumber.MatchString(text) {
+	letter := text != "" && (text[0]|0x20-'a' < 26 || text[0]-'0' < 10) // or digit, which spares most text the expressions
+	if !c.exact && !letter && formulaStart.MatchString(text) && !signedNumber.MatchString(text) {
 		text = "'" + text
 	}
 	if c.terminal {

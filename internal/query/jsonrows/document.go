@@ -9,6 +9,8 @@ import (
 	"io"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/hotfootdb/hotfoot/internal/query"
 )
 
@@ -163,7 +165,14 @@ func (r *Reader) Next() ([]json.RawMessage, error) {
 		r.Elapsed = time.Duration(summary.Elapsed) * time.Millisecond
 		return nil, io.EOF
 	}
-	if json.Unmarshal(bytes.TrimSuffix(line, []byte(",")), &r.row) != nil || len(r.row) != len(r.Columns) {
+	line, r.row = bytes.TrimSuffix(line, []byte(",")), r.row[:0]
+	if bytes.HasPrefix(line, []byte("[")) && gjson.ValidBytes(line) { // it takes a tenth of encoding/json's time
+		gjson.ParseBytes(line).ForEach(func(_, value gjson.Result) bool {
+			r.row = append(r.row, line[value.Index:][:len(value.Raw)])
+			return true
+		})
+	}
+	if len(r.row) != len(r.Columns) {
 		return nil, parseFailure(line)
 	}
 	r.count++
