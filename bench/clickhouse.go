@@ -45,8 +45,8 @@ func (r *run) startClickHouse(dir string) *clickHouse {
 }
 
 // post runs a statement, with the rows of an insert if it is one. It returns the result, and the seconds in the engine.
-func (c *clickHouse) post(statement string, rowBinary []byte) (rows [][]any, seconds float64, err error) {
-	resp, err := httpClient.Post(c.url+url.PathEscape(statement), "application/octet-stream", bytes.NewReader(rowBinary))
+func (c *clickHouse) post(statement string, body []byte) (rows [][]any, seconds float64, err error) {
+	resp, err := httpClient.Post(c.url+url.PathEscape(statement), "application/octet-stream", bytes.NewReader(body))
 	if err != nil {
 		return nil, 0, err
 	}
@@ -74,7 +74,7 @@ func (c *clickHouse) exec(r *run, statement string) [][]any {
 func (c *clickHouse) number(r *run, query string) int { return int(c.exec(r, query)[0][0].(float64)) }
 
 func (c *clickHouse) insert(d *dataset, rowBinary []byte) error {
-	_, _, err := c.post("INSERT INTO "+d.table, rowBinary)
+	_, _, err := c.post("INSERT INTO "+d.table+" FORMAT RowBinary", rowBinary)
 	return err
 }
 
@@ -151,15 +151,21 @@ func (d *dataset) appendRowBinary(dst []byte, b *column.Batch) []byte {
 
 // measureClickHouse ingests some batches of the clickstream, into a table with some settings.
 func (r *run) measureClickHouse(system string, batches []*column.Batch, rowsPerInsert int, settings string) {
-	events, bodies := len(batches)*bulkRows, clicks.inserts(batches, rowsPerInsert)
+	bodies := clicks.inserts(batches, rowsPerInsert)
+	r.fillClickHouse(system, clicks, settings, len(batches)*bulkRows, len(bodies), func(c *clickHouse, i int) error { return c.insert(clicks, bodies[i]) })
+}
+
+// fillClickHouse measures some inserts into a new table, which must then have that many events.
+func (r *run) fillClickHouse(system string, d *dataset, settings string, events, inserts int, insert func(c *clickHouse, i int) error) *clickHouse {
 	c := r.startClickHouse(r.TempDir())
-	c.exec(r, clicks.createTable()+settings)
+	c.exec(r, d.createTable()+settings)
 	idle := r.cpu(c.Process)
-	seconds, err := drive(len(bodies), bulkConnections, func(_, i int) error { return c.insert(clicks, bodies[i]) })
+	seconds, err := drive(inserts, bulkConnections, func(_, i int) error { return insert(c, i) })
 	r.must(err)
 	r.record(eventsPerSecond, system, float64(events)/seconds)
 	r.record(cpuPerMillion, system, (c.settle(r)-idle)/float64(events)*1e6)
 	r.record(peakMemory, system, r.peakMiB(c.Process))
 	r.expect("rows in ClickHouse", c.number(r, "SELECT count() FROM eventlog"), events)
 	r.record(diskPerEvent, system, float64(c.number(r, "SELECT sum(bytes_on_disk) FROM system.parts WHERE active"))/float64(events))
+	return c
 }

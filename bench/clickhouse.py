@@ -1,6 +1,7 @@
 """Serves ClickHouse's engine, which is a library, on a loopback port: clickhouse.py LIBRARY FOLDER PORT.
 
-A POST's path is a statement, and its body is an insert's rows in RowBinary. The answer is a line of JSON for each row.
+A POST's path is a statement, and its body is an insert's rows, in the FORMAT that ends the statement.
+The answer is a line of JSON for each row.
 Its header Seconds is the time in the engine, so that this server's own time does not count against ClickHouse.
 """
 
@@ -48,7 +49,7 @@ idle_sessions = [new_session()]  # a session runs one statement at a time
 
 def execute(session: int, statement: bytes, rows: bytes) -> tuple[int, bytes]:
     if rows:
-        stream = start_insert(session, statement, b"RowBinary")
+        stream = start_insert(session, *statement.split(b" FORMAT "))
         append(stream, rows, len(rows))  # a failure shows in the result
         result = finish_insert(stream)
         destroy_insert(stream)

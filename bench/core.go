@@ -3,6 +3,9 @@ package main
 import (
 	"fmt"
 	"path/filepath"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/hotfootdb/hotfoot/config"
 	"github.com/hotfootdb/hotfoot/test/testenv"
@@ -21,6 +24,7 @@ const (
 	diskPerEvent    = "bytes on disk per event"
 	chattyCalls     = "chatty calls/s"
 	pacedP99        = "p99 acknowledgement at half speed, ms"
+	busyP99         = "p99 while answering dashboards too, ms"
 	groupByMillis   = "`sum(amount)` by country, ms"
 	scanTwo         = "Thrift scan of 2 columns, rows/s"
 	scanAll         = "Thrift scan of 12 columns, rows/s"
@@ -39,6 +43,7 @@ func measureCore(r *run) {
 	r.do(func(r *run) {
 		r.record(pacedP99, hotfoot, r.pace(testenv.StartNode(r, lakeConfig(r.TempDir(), "parquet")).GRPCPort, topSpeed/2))
 	})
+	r.do(func(r *run) { r.record(busyP99, hotfoot, r.paceUnderDashboards(topSpeed/2)) })
 
 	r.do(func(r *run) {
 		p, port := r.startLimit()
@@ -51,6 +56,27 @@ func measureCore(r *run) {
 	r.do(func(r *run) { // an eighth of the events, since all would take minutes
 		r.measureClickHouse(clickHouseSmall, r.batches[:(len(r.batches)+7)/8], bulkRows, durable)
 	})
+}
+
+// paceUnderDashboards is pace for a node that delivers to a lake, and answers as many queries as it can.
+func (r *run) paceUnderDashboards(eventsPerSecond float64) float64 {
+	n, a := testenv.StartNode(r, lakeConfig(r.TempDir(), "parquet")), newArguments(clicks, r.events)
+	r.send(n.GRPCPort, 1, r.bulk[:1]) // which makes the columns
+	var done atomic.Bool
+	var clients errgroup.Group
+	defer done.Store(true)
+	for first := range dashboards {
+		clients.Go(func() (err error) {
+			for call := first; err == nil && !done.Load(); call++ {
+				_, _, err = nodeEngine(n).ask(dashboard[call%len(dashboard)], a, call)
+			}
+			return err
+		})
+	}
+	p99 := r.pace(n.GRPCPort, eventsPerSecond)
+	done.Store(true)
+	r.must(clients.Wait())
+	return p99
 }
 
 // measureBulk sends the bulk workload to a new node, queries it and stops it. It returns the events a second.
@@ -96,13 +122,14 @@ func lakeConfig(dir, encoder string) string {
 
 func judgeCore(r *results) {
 	r.atLeast("Bulk ingest ÷ ClickHouse's on the same batches", r.ratio(eventsPerSecond, hotfoot, clickHouseSmall), 3.6)
-	r.atLeast("Bulk ingest ÷ ClickHouse's with 100,000-row inserts", r.ratio(eventsPerSecond, hotfoot, clickHouseLarge), 1)
-	r.atLeast("Bulk ingest ÷ the limit", r.ratio(eventsPerSecond, hotfoot, limitServer), 0.5)
-	r.atMost("CPU ÷ ClickHouse's with 100,000-row inserts", r.ratio(cpuPerMillion, hotfoot, clickHouseLarge), 1)
+	r.atLeast("Bulk ingest ÷ ClickHouse's with 100,000-row inserts", r.ratio(eventsPerSecond, hotfoot, clickHouseLarge), 2)
+	r.atLeast("Bulk ingest ÷ the limit, which may be met in place of that", r.ratio(eventsPerSecond, hotfoot, limitServer), 0.8)
+	r.atLeast("Events per CPU second ÷ ClickHouse's with 100,000-row inserts", r.ratio(cpuPerMillion, clickHouseLarge, hotfoot), 2.5)
+	r.atLeast("Events per byte of disk ÷ ClickHouse's", r.ratio(diskPerEvent, clickHouseLarge, hotfoot), 1.85)
 	r.atLeast("Chatty calls ÷ the limit's", r.ratio(chattyCalls, hotfoot, limitServer), 1)
-	r.atMost("p99 acknowledgement ÷ the limit's", r.ratio(pacedP99, hotfoot, limitServer), 3)
-	r.atMost("Peak MiB", r.of(peakMemory, hotfoot), 450)
-	r.atMost("Bytes on disk per event", r.of(diskPerEvent, hotfoot), 35)
+	r.atMost("p99 acknowledgement ÷ the limit's", r.ratio(pacedP99, hotfoot, limitServer), 2.5)
+	r.atMost("The same, while answering dashboards", r.of(busyP99, hotfoot)/r.of(pacedP99, limitServer), 2.5)
+	r.atMost("Peak MiB", r.of(peakMemory, hotfoot), 350)
 	// The scan targets are for a machine on which the limit server takes this many events a second.
 	machine := r.of(eventsPerSecond, limitServer) / 2_120_000
 	r.atLeast("Thrift rows/s with 2 columns", r.of(scanTwo, hotfoot), 13e6*machine)

@@ -50,7 +50,7 @@ func (r *run) measureLoad(system, path string, events int) {
 }
 
 // writeFile writes the clickstream, some times over, to a new file.
-func (r *run) writeFile(name string, times int, write func(io.Writer, []*column.Batch) error) string {
+func (r *run) writeFile(name string, times int, write fileWriter) string {
 	file, err := os.Create(filepath.Join(r.TempDir(), name))
 	r.must(err)
 	defer file.Close()

@@ -56,7 +56,11 @@ func newLoad(events int) *load {
 
 func encodeBulk(g *workload.Generator, events int) (batches []*column.Batch, requests [][]byte) {
 	batches = batchesOf(g, events)
-	return batches, encodeAll(len(batches), func(i int, rng *rand.Rand) []byte { return workload.Encode(batches[i], rng) })
+	return batches, encodeRequests(batches)
+}
+
+func encodeRequests(batches []*column.Batch) [][]byte {
+	return encodeAll(len(batches), func(i int, rng *rand.Rand) []byte { return workload.Encode(batches[i], rng) })
 }
 
 // encodeAll makes requests on every core.

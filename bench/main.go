@@ -25,6 +25,7 @@ type section struct {
 
 var sections = []section{
 	{name: "core", measure: measureCore, judge: judgeCore, bulk: true},
+	{name: "ways", measure: measureWays, judge: judgeWays, bulk: true},
 	{name: "sql", measure: measureSQL, judge: judgeSQL, once: true},
 	{name: "logs", measure: measureLogs, judge: judgeLogs, once: true},
 	{name: "dashboards", measure: measureDashboards, judge: judgeDashboards, bulk: true, once: true},
@@ -37,6 +38,7 @@ var sections = []section{
 	{name: "otlp", measure: measureOTLP, judge: judgeOTLP, bulk: true},
 	{name: "postgres", measure: measurePostgres, judge: judgePostgres, bulk: true, once: true},
 	{name: "shapes", measure: measureShapes, judge: judgeShapes, bulk: true},
+	{name: "width", measure: measureWidth, judge: func(*results) {}, bulk: true, once: true},
 	{name: "scale", measure: measureScale, judge: judgeScale, bulk: true, once: true},
 	{name: "trino", measure: measureTrino, judge: func(*results) {}, bulk: true, once: true},
 	{name: "before", measure: measureBefore, judge: judgeBefore, bulk: true},

@@ -2,8 +2,8 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/http"
 
@@ -56,7 +56,7 @@ func measureOTLP(r *run) {
 			r.record(cpuPerMillion, system, r.cpu(n.Process)/float64(len(batches)*bulkRows)*1e6)
 		})
 	}
-	measure(jsonEvents, "/v1/events/eventlog", "application/x-ndjson", func(b *column.Batch) ([]byte, error) {
+	measure(jsonEvents, eventsPath, jsonLines, func(b *column.Batch) ([]byte, error) {
 		var lines bytes.Buffer
 		err := json.NewWriter(&lines).Write(b)
 		return lines.Bytes(), err
@@ -67,15 +67,24 @@ func measureOTLP(r *run) {
 	measure(otlpJSON, "/v1/logs", "application/json", func(b *column.Batch) ([]byte, error) { return protojson.Marshal(logRecords(b)) })
 }
 
-func (r *run) post(n *testenv.Node, path, media string, requests [][]byte) {
-	_, err := drive(len(requests), bulkConnections, func(_, i int) error {
-		code, answer, err := n.Request(context.Background(), http.MethodPost, path, "", string(requests[i]), "Content-Type", media)
-		if err == nil && code != http.StatusOK {
-			err = fmt.Errorf("%s: %d %s", path, code, answer)
-		}
-		return err
-	})
+// post sends requests as fast as they are acknowledged, and returns the seconds that took.
+func (r *run) post(n *testenv.Node, path, media string, requests [][]byte) float64 {
+	seconds, err := drive(len(requests), bulkConnections, func(_, i int) error { return postBody(n, path, media, requests[i]) })
 	r.must(err)
+	return seconds
+}
+
+func postBody(n *testenv.Node, path, media string, body []byte) error {
+	resp, err := httpClient.Post(n.URL(path), media, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	answer, err := io.ReadAll(resp.Body)
+	if resp.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s: %s %s", path, resp.Status, answer)
+	}
+	return err
 }
 
 // logRecords makes a record of each event, with an attribute for each column but the time.

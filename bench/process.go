@@ -59,6 +59,16 @@ func (r *run) cpu(p *testenv.Process) (seconds float64) {
 	return seconds
 }
 
+// ownCPU is cpu for this process, and for the commands that it has run to their end.
+func ownCPU() (seconds float64) {
+	for _, who := range []int{unix.RUSAGE_SELF, unix.RUSAGE_CHILDREN} {
+		var used unix.Rusage
+		_ = unix.Getrusage(who, &used) // it fails only on bad arguments
+		seconds += float64(used.Utime.Nano()+used.Stime.Nano()) / 1e9
+	}
+	return seconds
+}
+
 // settle waits until a process's background work has ended, and returns its CPU seconds.
 func (r *run) settle(p *testenv.Process) float64 {
 	for before := r.cpu(p); ; {

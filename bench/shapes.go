@@ -121,6 +121,6 @@ func measureQueriesDuringIngest(r *run) {
 
 func judgeShapes(r *results) {
 	for _, s := range shapes[1:] {
-		r.atMost("CPU per byte with "+s.name+" ÷ the clickstream's", r.ratio(cpuPerGB, s.name, clickstream), 3)
+		r.atMost("CPU per byte with "+s.name+" ÷ the clickstream's", r.ratio(cpuPerGB, s.name, clickstream), 2)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,7 +20,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/require"
 
-	"github.com/hotfootdb/hotfoot/test/testenv"
+	"github.com/hotfootdb/hotfoot/test/testenv/chromium"
 )
 
 // consoleTab is a tab of headless Chromium. When its test ends, the browser's console must hold no error or warning.
@@ -35,28 +34,7 @@ type consoleTab struct {
 
 func openConsole(t *testing.T, url string) *consoleTab {
 	t.Helper()
-	options := append(chromedp.DefaultExecAllocatorOptions[:], // these turn background networking off
-		chromedp.DisableGPU, chromedp.WindowSize(1280, 900), chromedp.WSURLReadTimeout(2*time.Minute),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
-	if path, err := exec.LookPath("chromium"); err == nil {
-		options = append(options, chromedp.ExecPath(path))
-	} else {
-		root := testenv.Debian(t, "chromium", "chromium-common")
-		env := testenv.DebianEnv(root)
-		sound, _ := filepath.Glob(filepath.Join(root, "usr/lib/*/pulseaudio")) // the pattern is well formed
-		for _, dir := range sound {
-			env[len(env)-1] += ":" + dir // to the library path, since libpulse looks for its other half under the real root
-		}
-		options = append(options, chromedp.ExecPath(filepath.Join(root, "usr/lib/chromium/chromium")), chromedp.Env(env...))
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewContext(ctx)
-	t.Cleanup(cancel)
-
+	ctx := chromium.Start(t)
 	tab := &consoleTab{t: t, ctx: ctx}
 	messages := chromedp.Console(ctx)
 	go func() {
