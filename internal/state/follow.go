@@ -251,5 +251,5 @@ func (f *follower) saveCursor() error {
 		return nil
 	}
 	f.saved = time.Now()
-	return f.cursor.Save(f.stored, []byte(inStore))
+	return f.cursor.Trail(f.stored, []byte(inStore))
 }

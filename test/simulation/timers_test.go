@@ -76,16 +76,18 @@ func (g *timedGrain) until(now int64) {
 	}
 }
 
-func startTimedNode(w *world, clock storage.Clock) (_ *node, err error) {
+// startStateNode starts a node with no sink, whose state tables all take the table events.
+func startStateNode(w *world, clock storage.Clock, events storage.TableConfig, tables ...state.TableConfig) (_ *node, err error) {
 	n := &node{}
 	defer func() {
 		if err != nil {
 			_ = n.stop() // the first error is the one to tell
 		}
 	}()
-	n.store, err = storage.Open(storage.Options{Dir: dataDir, FS: w, Clock: clock, MemoryBytes: 8 << 10, Tables: []storage.TableConfig{
-		{Name: "events", HashBy: "timer", Cursors: []string{state.CursorName("users")}}, {Name: "echoes"},
-	}})
+	for _, t := range tables {
+		events.Cursors = append(events.Cursors, state.CursorName(t.Name))
+	}
+	n.store, err = storage.Open(storage.Options{Dir: dataDir, FS: w, Clock: clock, MemoryBytes: 8 << 10, Tables: []storage.TableConfig{events, {Name: "echoes"}}})
 	if err != nil {
 		return nil, err
 	}
@@ -95,15 +97,10 @@ func startTimedNode(w *world, clock storage.Clock) (_ *node, err error) {
 		return nil, err
 	}
 	n.closers = append(n.closers, documents.Close)
-	lua, err := script.Compile("users", timerHandler, "", script.Env{})
-	if err != nil {
-		return nil, err
-	}
 	ctx, cancel := context.WithCancel(context.Background())
 	n.closers = append(n.closers, func() error { cancel(); return nil })
 	n.state, err = state.New(ctx, state.Options{
-		Events: n.store, Store: documents, EventTables: []string{"echoes"}, Emitter: n,
-		Tables: []state.TableConfig{{Name: "users", From: "events", Key: document.NewKey("user"), Handler: state.Lua(lua), TTL: keyTTL}},
+		Events: n.store, Store: documents, EventTables: []string{"echoes"}, Emitter: n, Tables: tables,
 	})
 	if err != nil {
 		return nil, err
@@ -158,6 +155,9 @@ func simulateTimers(t *testing.T, seed uint64) {
 	rng, clock := rand.New(rand.NewPCG(seed, 2)), storage.NewManualClock(time.Date(2031, 3, 4, 5, 6, 7, 0, time.UTC))
 	w, n, setBack := newWorld(vfs.NewMem(), nil, seed, ""), &node{}, time.Duration(0)
 	allow := func(err error) { require.True(t, err == nil || expected(err), "%v", err) }
+	lua, err := script.Compile("users", timerHandler, "", script.Env{})
+	require.NoError(t, err)
+	users := state.TableConfig{Name: "users", From: "events", Key: document.NewKey("user"), Handler: state.Lua(lua), TTL: keyTTL}
 	restart := func(fault func(*rand.Rand) faults) {
 		for err := errInjected; err != nil || w.dead(); allow(err) {
 			if n != nil {
@@ -166,7 +166,7 @@ func simulateTimers(t *testing.T, seed uint64) {
 			clock.Advance(setBack) // or else state would count from a later time than the log shows
 			w, setBack = newWorld(w.disk(), nil, rng.Uint64(), ""), 0
 			w.set(fault(rng))
-			n, err = startTimedNode(w, clock)
+			n, err = startStateNode(w, clock, storage.TableConfig{Name: "events", HashBy: "timer"}, users)
 		}
 	}
 	restart(randomFault)
