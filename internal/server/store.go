@@ -51,10 +51,8 @@ func (s *Server) tableConfigs(cfg *config.Config) (tables []storage.TableConfig)
 		for _, sink := range t.Sinks() {
 			c.Cursors = append(c.Cursors, sink.Name)
 		}
-		for _, follower := range cfg.StateNames() {
-			if cfg.State[follower].From == name {
-				c.Cursors = append(c.Cursors, state.CursorName(follower))
-			}
+		for _, follower := range cfg.Followers(name) {
+			c.Cursors = append(c.Cursors, state.CursorName(follower))
 		}
 		tables = append(tables, c)
 	}
