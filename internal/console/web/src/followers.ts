@@ -56,6 +56,7 @@ export function sourceTable(sources: Source[]): HTMLElement {
   );
 }
 
+/** stateTable lists state tables, or else rollups. */
 export function stateTable(tables: StateTable[], now: number): HTMLElement {
   const health = (t: StateTable) => {
     if (t.last_error) return failing(now, t.error_since);
@@ -63,14 +64,15 @@ export function stateTable(tables: StateTable[], now: number): HTMLElement {
     return t.rebuilding ? badge("warn", "Rebuilding") : badge("good", "Healthy");
   };
   const row = (t: StateTable): Child[] => [
-    h("a", { href: link("state", { table: t.name }) }, t.name),
+    t.rollup ? name(t.name) : h("a", { href: link("state", { table: t.name }) }, t.name),
     health(t),
     t.from ? tableLink(t.from) : muted("the API"),
     lag(t.lag_rows, t.lag_seconds),
-    count(t.documents),
+    ...(t.rollup ? [count(t.rollup.groups), count(t.rollup.expired_events + t.rollup.failed_events)] : [count(t.documents)]),
   ];
+  const [kind, ...counts] = tables[0]?.rollup ? ["Rollup", ">Groups", ">Events left out"] : ["State table", ">Documents"];
   return list(
-    ["State table", "Status", "From", ">Lag", ">Documents"],
+    [kind, "Status", "From", ">Lag", ...counts],
     tables.flatMap((t) => withError(row(t), t.last_error)),
   );
 }

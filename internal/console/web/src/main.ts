@@ -9,7 +9,7 @@ import { queriesPage } from "./queries";
 import { admit, brand } from "./signin";
 import { sqlPage } from "./sql";
 import { statePage } from "./state";
-import { type Context, fetchStatus, link, type Status } from "./status";
+import { type Context, fetchStatus, link, type Status, stateTables } from "./status";
 import { tablePage } from "./table";
 
 const refreshMs = 2000;
@@ -104,7 +104,7 @@ function run(session: Session, status: Status, theme: HTMLElement): void {
   acceptDrops(
     () => {
       const { page, params, table } = place();
-      return page === "state" ? (params.get("table") ?? status.state?.[0]?.name ?? null) : table;
+      return page === "state" ? (params.get("table") ?? stateTables(status)[0]?.name ?? null) : table;
     },
     (params) => {
       history.pushState(null, "", link("load", params));

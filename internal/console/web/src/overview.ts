@@ -5,7 +5,7 @@ import { badge, blank, type Child, code, facts, h, heading, muted, notice, panel
 import { nodeTable, sinksOf, sinkTable, sourceTable, stateTable, tableLink } from "./followers";
 import { bytes, count, counted, duration, instant, rate, secondsBetween, shellWord } from "./format";
 import { colours, type Lines, Plot } from "./plot";
-import { type Context, eventTables, rateOf, ratesOf, type Status, same, sum, type Table } from "./status";
+import { type Context, eventTables, rateOf, ratesOf, rollups, type Status, same, stateTables, sum, type Table } from "./status";
 
 /** The chart starts this wide, and grows to the five minutes that the server keeps. */
 const chartSeconds = 60;
@@ -18,7 +18,8 @@ export function overviewPage({ session, signal, watch }: Context): HTMLElement {
     const events = eventTables(status);
     const sinks = sinksOf(status);
     const unused = events[0] !== undefined && events.every((t) => t.committed === 0) && !sinks.some((c) => c.last_error);
-    const { sources = [], state = [], now } = status;
+    const { sources = [], now } = status;
+    const [state, totals] = [stateTables(status), rollups(status)];
     patch(top, unused && events[0] ? firstEvent(events[0], session, status) : summary(status));
     chart.hidden = unused || events.length === 0;
     if (!chart.hidden && status.arrivals.times.length > 0) plot.draw(ingestLines(status));
@@ -29,11 +30,13 @@ export function overviewPage({ session, signal, watch }: Context): HTMLElement {
     );
     patch(
       lists,
-      status.reload?.error !== undefined && notice(`The last reload failed, so an earlier config is in force: ${status.reload.error}`),
+      status.reload?.error !== undefined &&
+        notice(`The last reload failed, so an earlier config is in force: ${status.reload.error}`),
       panel("Tables", null, tableList(status)),
       panel("Sinks", null, sinks.length > 0 ? sinkTable(sinks, now) : noSinks),
       sources.length > 0 && panel("Sources", null, sourceTable(sources)),
       state.length > 0 && panel("State", null, stateTable(state, now)),
+      totals.length > 0 && panel("Rollups", null, stateTable(totals, now)),
       panel("Nodes", null, nodeTable(status)),
     );
   });

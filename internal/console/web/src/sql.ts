@@ -28,7 +28,10 @@ function schemaOf(status: Status): Schema {
     { name: "key", type: "string" },
     { name: "document", type: "json" },
   ];
-  return [...status.tables.filter((t) => t.kind !== "unlisted"), ...(status.state ?? []).map(({ name }) => ({ name, columns }))];
+  return [
+    ...status.tables.filter((t) => t.kind !== "unlisted"),
+    ...(status.state ?? []).map(({ name, rollup }) => ({ name, columns: rollup?.columns ?? columns })),
+  ];
 }
 
 /** example returns a first statement, which gives a chart if it can. */

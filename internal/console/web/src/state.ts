@@ -5,7 +5,7 @@ import { blank, button, type Child, code, fill, form, h, heading, muted, notice,
 import { stateTable } from "./followers";
 import { count, instant } from "./format";
 import { parseExact, show, type Value } from "./json";
-import { type Context, link } from "./status";
+import { type Context, link, stateTables } from "./status";
 
 const pageKeys = 50;
 
@@ -24,7 +24,7 @@ const sample = `state:
     mutate: {$increment: {total: amount}}`;
 
 export function statePage({ params, signal, status, watch }: Context): HTMLElement {
-  const tables = status().state ?? [];
+  const tables = stateTables(status());
   const asked = params.get("table");
   const chosen = asked === null ? tables[0] : tables.find((t) => t.name === asked);
   if (!chosen && asked !== null)

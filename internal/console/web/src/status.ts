@@ -55,6 +55,7 @@ export interface StateTable {
   rebuilding?: boolean;
   last_error?: string;
   error_since?: string;
+  rollup?: { groups: number; expired_events: number; failed_events: number; columns: Table["columns"] };
 }
 
 export interface Member {
@@ -120,4 +121,6 @@ export const sum = <T>(items: T[], of: (item: T) => number): number => items.red
 /** same compares the names of columns, which match in any letter case. */
 export const same = (a: string, b?: string): boolean => a.toLowerCase() === b?.toLowerCase();
 export const eventTables = (status: Status): Table[] => status.tables.filter((t) => t.kind === "events");
+export const stateTables = ({ state = [] }: Status): StateTable[] => state.filter((t) => !t.rollup);
+export const rollups = ({ state = [] }: Status): StateTable[] => state.filter((t) => t.rollup);
 export const link = (page: string, params: Record<string, string>): string => `#/${page}?${new URLSearchParams(params)}`;
