@@ -146,7 +146,7 @@ func (s *snapshot) write(ctx context.Context, v *Version, list []manifestRef, en
 	if err = errors.Join(err, w.Close()); err != nil {
 		return nil, err
 	}
-	m, err := w.ToManifestFile(v.folder("metadata")+"/"+newName()+".avro", int64(data.Len()))
+	m, err := w.ToManifestFile(v.folder("metadata")+"/"+newName()+"-m0.avro", int64(data.Len()))
 	if err != nil {
 		return nil, err
 	}

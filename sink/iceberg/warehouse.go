@@ -2,7 +2,6 @@ package iceberg
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -12,16 +11,18 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/google/uuid"
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/hotfootdb/hotfoot/config"
 	"github.com/hotfootdb/hotfoot/internal/bucket"
 )
 
-// ownMark is in the name of every data and metadata file that Hotfoot writes.
-const ownMark = "hotfoot-"
+// ownMark is in the name of every data and metadata file that Hotfoot writes. It begins a UUID of the version
+// for custom use, since some catalogs' buckets take only names of the forms that Iceberg's own library makes.
+const ownMark = "0407f007-0000-8"
 
-func newName() string { return ownMark + strings.ToLower(rand.Text()) }
+func newName() string { return ownMark + uuid.NewString()[len(ownMark):] }
 
 func isOwn(uri string) bool { return strings.Contains(path.Base(uri), ownMark) }
 
@@ -91,9 +92,15 @@ func (w *warehouse) open(uri string) (*bucket.Bucket, string, error) {
 	if err != nil {
 		return nil, "", err
 	}
+	if at.Scheme != bucket.File { // a Bucket tries conditions below its prefix, and the credentials may reach no higher
+		at.Key, key = path.Split(key)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.buckets[at] == nil {
+		if len(w.buckets) > 1024 { // other engines have a folder for each partition
+			clear(w.buckets)
+		}
 		w.buckets[at] = w.client.Open(at)
 	}
 	return w.buckets[at], key, nil
