@@ -32,6 +32,7 @@ var sections = []section{
 	{name: "tenfold", measure: measureTenfold, judge: judgeTenfold, once: true},
 	{name: "lake", measure: measureLake, judge: judgeLake, bulk: true},
 	{name: "history", measure: measureHistory, judge: judgeHistory, bulk: true, once: true},
+	{name: "iceberg", measure: measureIceberg, judge: judgeIceberg, bulk: true},
 	{name: "files", measure: measureFiles, judge: judgeFiles, bulk: true},
 	{name: "state", measure: measureState, judge: judgeState, bulk: true},
 	{name: "queues", measure: measureQueues, judge: judgeQueues, bulk: true},

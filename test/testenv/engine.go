@@ -27,10 +27,10 @@ type Engine struct {
 	catalogs atomic.Int32
 }
 
-// StartTrino starts Trino with the Thrift and Hive plugins and no catalog: see AddCatalog.
+// StartTrino starts Trino with the Thrift, Hive and Iceberg plugins and no catalog: see AddCatalog.
 func StartTrino(t T) *Engine {
 	t.Helper()
-	return startEngine(t, "trino", "434", "io.trino.server.TrinoServer", []string{"thrift", "hive"},
+	return startEngine(t, "trino", "434", "io.trino.server.TrinoServer", []string{"thrift", "hive", "iceberg"},
 		Properties{"catalog.management": "dynamic", "catalog.store": "memory"}, nil)
 }
 
