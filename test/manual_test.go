@@ -47,6 +47,7 @@ var scenes = map[string]scene{
 	"console.md":         {files: map[string]string{"orders.csv": "day,n\n03/04/2024,1\n"}},
 	"getting-started.md": {ownConfig: true, after: "find lake/data/eventlog -name '*.parquet' | grep ."},
 	"history.md":         {ownConfig: true},
+	"iceberg.md":         {ownConfig: true},
 	"ingesting.md":       {files: map[string]string{"events.csv": sampleCSV, "events.jsonl": `{"event": "a"}`}, before: []string{"gzip events.jsonl"}},
 	"opentelemetry.md":   {ownConfig: true},
 	"orc.md":             {before: []string{`cp "$(dirname "$PARQUET")/../orc/decimal.orc" orders.orc`}},
