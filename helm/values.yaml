@@ -1,4 +1,4 @@
-# Nodes share nothing, so each holds its own part of the rows. Drain a node before you lower this.
+# Nodes share nothing, so each holds its own part of the rows. Without config.storage.bucket, drain a node before you lower this.
 replicas: 3
 
 image:
@@ -35,7 +35,10 @@ thrift:
   engines: [trino]
 
 storage:
-  size: 50Gi
+  # With false, pods have no volumes, and keep only a cache on their machine's disk. That needs
+  # config.storage.bucket, and for state config.stateStore.postgres.
+  persistent: true
+  size: 50Gi      # of a volume, or of the disk that a pod asks of its machine
   className: ""
 
 resources:
@@ -64,7 +67,8 @@ monitoring:
   labels: {}
 
 # A pod that stops first finishes the files from SQS that it has begun. If it is killed instead, another pod stores their rows again.
-terminationGracePeriodSeconds: 600
+# With a bucket a kill does no harm. So 0 means 600, or 60 with a bucket.
+terminationGracePeriodSeconds: 0
 
 podLabels: {}       # Azure's workload identity needs azure.workload.identity/use: "true"
 podAnnotations: {}

@@ -116,6 +116,8 @@ func TestChartInstallsAndItsConfigServesTrinoSecurely(t *testing.T) {
 	require.Equal(t, checksum("replicas=3"), checksum("config."+strings.Join(config.Reloadable, ".x=1,config.")+".x=1"), "nor does a key that is reloaded")
 	require.NotEqual(t, checksum("replicas=3"), checksum("config.sql.timeout=5s"))
 
+	installWithoutVolumes(t, k, fenced.FindAllStringSubmatch(string(page), -1)[2][2])
+
 	notes := string(testenv.Run(t, k.helm("install", "hotfoot", "helm")))
 	require.Contains(t, notes, "trino.thrift.client.addresses=hotfoot.default.svc:8042")
 	tokens, certs := k.secret("hotfoot-tokens"), k.secret("hotfoot-tls")
@@ -171,6 +173,48 @@ func TestChartInstallsAndItsConfigServesTrinoSecurely(t *testing.T) {
 	catalog := testenv.TrinoMutualTLS(filepath.Join(n.Dir, "ca.crt"), filepath.Join(n.Dir, "trino.pem"), n.ThriftPort)
 	rows := sharedTrino(t).AddCatalog(t, catalog, config.DefaultSchema).Rows(t, "SELECT event FROM clicks ORDER BY 1")
 	require.Equal(t, [][]any{{"first"}, {"first"}, {"second"}, {"second"}}, rows)
+}
+
+func installWithoutVolumes(t *testing.T, k *kube, values string) {
+	file := writeFile(t, t.TempDir(), "values.yaml", values)
+	for set, refusal := range map[string]string{
+		"config.storage.bucket=": "set config.storage.bucket", "config.stateStore.postgres=": "need config.stateStore.postgres",
+	} {
+		out, err := k.helm("template", "helm", "-f", file, "--set", set).CombinedOutput()
+		require.Error(t, err)
+		require.Contains(t, string(out), refusal)
+	}
+	testenv.Run(t, k.helm("install", "spot-hotfoot", "helm", "-f", file, "--set", "tls.enabled=false,thrift.open=true,auth.enabled=false"))
+	var set struct {
+		Spec struct {
+			VolumeClaimTemplates []any
+			Template             struct {
+				Spec struct {
+					TerminationGracePeriodSeconds int
+					Volumes                       []map[string]any
+					Containers                    []struct {
+						Resources struct{ Requests map[string]string }
+					}
+				}
+			}
+		}
+	}
+	require.NoError(t, k.get("/apis/apps/v1/namespaces/default/statefulsets/spot-hotfoot", &set))
+	pod := set.Spec.Template.Spec
+	require.Empty(t, set.Spec.VolumeClaimTemplates)
+	require.Contains(t, pod.Volumes, map[string]any{"name": "data", "emptyDir": map[string]any{}})
+	require.Equal(t, map[string]string{"cpu": "1", "memory": "2Gi", "ephemeral-storage": "20Gi"}, pod.Containers[0].Resources.Requests)
+	require.Equal(t, 60, pod.TerminationGracePeriodSeconds)
+	var budget struct{ Spec map[string]any }
+	require.NoError(t, k.get("/apis/policy/v1/namespaces/default/poddisruptionbudgets/spot-hotfoot", &budget))
+	require.Equal(t, "AlwaysAllow", budget.Spec["unhealthyPodEvictionPolicy"])
+
+	var rendered struct{ Data map[string]string }
+	require.NoError(t, k.get("/api/v1/namespaces/default/configmaps/spot-hotfoot", &rendered))
+	require.Contains(t, rendered.Data["hotfoot.yaml"], "bucket: s3://")
+	n := testenv.NewNode(t)
+	n.Env = []string{"POD_NAME=spot-hotfoot-0", "TOKEN_CLUSTER=dummy", "STATE_URL=postgres://127.0.0.1:1/state"}
+	n.Configure(rendered.Data["hotfoot.yaml"]).Run("check", n.ConfigFile())
 }
 
 func TestComposeFileHoldsAValidConfig(t *testing.T) {

@@ -31,10 +31,26 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{ .Values.tls.existingSecret | default (printf "%s-tls" (include "hotfoot.name" .)) }}
 {{- end }}
 
+{{/* Not empty if the log is in a bucket. */}}
+{{- define "hotfoot.bucket" -}}
+{{ dig "storage" "bucket" "" .Values.config }}
+{{- end }}
+
+{{/* Not empty if pods have no volumes. An upgrade that reuses older values has no storage.persistent. */}}
+{{- define "hotfoot.ephemeral" -}}
+{{ if not (dig "persistent" true .Values.storage) }}true{{ end }}
+{{- end }}
+
 {{/* The user's config, under the keys that the chart's other objects depend on. */}}
 {{- define "hotfoot.config" -}}
 {{- if not (or .Values.tls.enabled .Values.thrift.open) }}
 {{- fail "Thrift has no tokens: with tls.enabled=false, say thrift.open=true outright" }}
+{{- end }}
+{{- if and (include "hotfoot.ephemeral" .) (not (include "hotfoot.bucket" .)) }}
+{{- fail "with storage.persistent=false, set config.storage.bucket, or a pod's rows go with it" }}
+{{- end }}
+{{- if and (include "hotfoot.bucket" .) (or .Values.config.state .Values.config.rollups) (not (dig "stateStore" "postgres" "" .Values.config)) }}
+{{- fail "with config.storage.bucket, state and rollups need config.stateStore.postgres" }}
 {{- end }}
 {{- $name := include "hotfoot.name" . }}
 {{- $domain := include "hotfoot.podDomain" . }}

@@ -1,5 +1,14 @@
 {{- $name := include "hotfoot.name" . }}
 {{- $scheme := ternary "HTTPS" "HTTP" .Values.tls.enabled }}
+{{- $bucket := include "hotfoot.bucket" . | empty | not }}
+{{- $ephemeral := include "hotfoot.ephemeral" . }}
+{{- $resources := deepCopy .Values.resources }}
+{{- $annotations := .Values.podAnnotations | default dict | deepCopy }}
+{{- if $ephemeral }}
+{{- /* No limit, since a node sees only its machine's free space, and would be evicted without warning. */}}
+{{- $resources = merge $resources (dict "requests" (dict "ephemeral-storage" .Values.storage.size)) }}
+{{- $annotations = merge $annotations (dict "cluster-autoscaler.kubernetes.io/safe-to-evict" "true") }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -25,11 +34,11 @@ spec:
       labels: {{- merge (include "hotfoot.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
         checksum/config: {{ include "hotfoot.checksum" . | quote }}
-        {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
+        {{- with $annotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       serviceAccountName: {{ $name }}
       enableServiceLinks: false
-      terminationGracePeriodSeconds: {{ int .Values.terminationGracePeriodSeconds | default 600 }}
+      terminationGracePeriodSeconds: {{ int .Values.terminationGracePeriodSeconds | default (ternary 60 600 $bucket) }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -77,7 +86,7 @@ spec:
             httpGet: {path: /readyz, port: http, scheme: {{ $scheme }}}
             periodSeconds: 2
             timeoutSeconds: 2
-          resources: {{- toYaml .Values.resources | nindent 12 }}
+          resources: {{- toYaml $resources | nindent 12 }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -103,6 +112,9 @@ spec:
         {{- if .Values.tls.enabled }}
         - {name: tls, secret: {secretName: {{ include "hotfoot.tlsSecret" . }}, defaultMode: 288}}   # 0440
         {{- end }}
+  {{- if $ephemeral }}
+        - {name: data, emptyDir: {}}
+  {{- else }}
   volumeClaimTemplates:
     - metadata: {name: data}
       spec:
@@ -112,6 +124,7 @@ spec:
         {{- end }}
         resources:
           requests: {storage: {{ .Values.storage.size }}}
+  {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -120,5 +133,8 @@ metadata:
   labels: {{- include "hotfoot.labels" . | nindent 4 }}
 spec:
   maxUnavailable: 1
+  {{- if $bucket }}
+  unhealthyPodEvictionPolicy: AlwaysAllow   # a pod that is not ready has nothing that the others need
+  {{- end }}
   selector:
     matchLabels: {{- include "hotfoot.selector" . | nindent 6 }}
