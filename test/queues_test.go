@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/hotfootdb/hotfoot/ingress/queue"
 	"github.com/hotfootdb/hotfoot/storage"
@@ -30,6 +31,7 @@ type queueFeed struct {
 	send    func(body []byte) // one message
 	pause   time.Duration     // between messages
 	drained func() bool       // the queue has no more to deliver
+	forget  func()            // has the queue deliver everything again, as if no acknowledgement had arrived
 	sent    int64
 }
 
@@ -49,6 +51,23 @@ func kafkaFeed(t *testing.T, _ bool) *queueFeed {
 			require.NoError(t, producer.ProduceSync(t.Context(), kgo.SliceRecord(body)).FirstErr())
 		},
 		drained: func() bool { return true }, // the last poll's commit is made at the stop
+		forget: func() { // from now on, and at each rebalance
+			c.ControlKey(int16(kmsg.OffsetFetch), func(r kmsg.Request) (kmsg.Response, error, bool) {
+				c.KeepControl()
+				request := r.(*kmsg.OffsetFetchRequest)
+				response := request.ResponseKind().(*kmsg.OffsetFetchResponse)
+				group := kmsg.OffsetFetchResponseGroup{Group: request.Groups[0].Group}
+				for _, asked := range request.Groups[0].Topics {
+					topic := kmsg.OffsetFetchResponseGroupTopic{Topic: asked.Topic, TopicID: asked.TopicID}
+					for _, partition := range asked.Partitions {
+						topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{Partition: partition, Offset: -1, LeaderEpoch: -1})
+					}
+					group.Topics = append(group.Topics, topic)
+				}
+				response.Groups = append(response.Groups, group)
+				return response, nil, true
+			})
+		},
 	}
 }
 
@@ -81,23 +100,29 @@ func natsFeed(t *testing.T, soon bool) *queueFeed {
 			c, err := stream.Consumer(t.Context(), "g")
 			return err == nil && c.CachedInfo().NumPending == 0 && c.CachedInfo().NumAckPending == 0
 		},
+		forget: func() { require.NoError(t, stream.DeleteConsumer(t.Context(), "g")) },
 	}
 }
 
 func sqsFeed(t *testing.T, soon bool) *queueFeed {
 	minio, moto := cloud.StartMinIO(t), cloud.StartSQS(t)
 	bucket, q, files := minio.NewBucket("files"), moto.NewQueue("files", nil), 0
+	key := func(file int) string { return fmt.Sprintf("day=1/file %d.json", file) }
 	visibility := map[bool]int{true: 2, false: 10}[soon]
 	return &queueFeed{
 		writers: fmt.Sprintf("s3sqs: {queue: %q, waitTimeout: 1, visibilityTimeout: %d}", q.URL, visibility), env: append(minio.Env, moto.Env...),
 		rows: 70_000, pause: 300 * time.Millisecond, // a file is three chunks
 		send: func(body []byte) {
 			files++
-			key := fmt.Sprintf("day=1/file %d.json", files)
-			bucket.Put(key, body)
-			q.Announce("files", key)
+			bucket.Put(key(files), body)
+			q.Announce("files", key(files))
 		},
 		drained: func() bool { return q.Len() == 0 },
+		forget: func() {
+			for file := range files {
+				q.Announce("files", key(file+1))
+			}
+		},
 	}
 }
 
