@@ -8,7 +8,7 @@ import (
 )
 
 // Reloadable lists the keys that a running node can take up. The chart's checksum leaves out the same ones.
-var Reloadable = []string{"uri", "tables", "computed", "views", "state", "auth", "writers.s3sqs", "writers.nats", "writers.kafka"}
+var Reloadable = []string{"uri", "tables", "computed", "views", "state", "rollups", "auth", "writers.s3sqs", "writers.nats", "writers.kafka"}
 
 // Changes returns the keys in which next differs from c, down to the names of tables. It fails if any of them needs a restart.
 func (c *Config) Changes(next *Config) (changed []string, err error) {

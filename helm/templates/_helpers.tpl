@@ -91,5 +91,5 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- $config := include "hotfoot.config" . | fromYaml }}
 {{- $_ := unset $config.cluster "join" }}
 {{- $_ := set $config "writers" (omit $config.writers "s3sqs" "nats" "kafka") }}
-{{- toYaml (omit $config "uri" "tables" "computed" "views" "state" "auth") | sha256sum }}
+{{- toYaml (omit $config "uri" "tables" "computed" "views" "state" "rollups" "auth") | sha256sum }}
 {{- end }}
