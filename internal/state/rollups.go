@@ -55,7 +55,7 @@ func (f *follower) rollUp(ctx context.Context, s *stretch) error {
 	if folding != nil && !errors.Is(folding, rollup.ErrTooLarge) {
 		return folding
 	}
-	err := f.step(ctx, s.parts, 0, func(r *round) (int, error) {
+	return f.step(ctx, s.parts, 0, func(r *round) (int, error) {
 		_, err := r.claim(s)
 		if err = errors.Join(err, folding); err == nil {
 			err = delta.Write(r.ctx, r.tx, r.engine.opts.Events.Clock().Now())
@@ -65,18 +65,17 @@ func (f *follower) rollUp(ctx context.Context, s *stretch) error {
 		}
 		return inputs, err
 	})
-	if err != nil {
-		return err
-	}
-	return f.config.Rollup.Refresh(ctx, f.engine.opts.Store)
 }
 
-// expireBuckets also learns what other nodes have added.
+// expireBuckets also learns what the rounds of every node have added, and tells the other nodes once this one's first events have expired.
 func (f *follower) expireBuckets(ctx context.Context) (bool, error) {
 	rolled, store, now := f.config.Rollup, f.engine.opts.Store, f.engine.opts.Events.Clock().Now()
 	due, err := rolled.Due(ctx, store, now)
-	if due {
-		err = f.update(ctx, f.all(), func(r *round) error { return rolled.Expire(r.ctx, r.tx, now) })
+	if h := f.seen.Load(); err == nil && (due || !h.parts[0].External && f.outlives(h)) {
+		err = f.update(ctx, f.all(), func(r *round) error {
+			r.header.parts[0].External = r.outlives(&r.header)
+			return rolled.Expire(r.ctx, r.tx, now)
+		})
 	}
 	if err != nil {
 		return false, err
@@ -84,11 +83,16 @@ func (f *follower) expireBuckets(ctx context.Context) (bool, error) {
 	return due, rolled.Refresh(ctx, store)
 }
 
+// outlives reports whether a rollup is known to count events that have expired, in this log or another.
+func (t *Table) outlives(h *header) bool {
+	end := t.end()
+	return h.parts[0].External || t.behind(h, end).First < end.oldest
+}
+
 // checkRollupRebuild refuses to give up the totals of events that are no longer held, which are what a rollup is for.
 func (r *round) checkRollupRebuild() error {
-	end := r.end()
-	if at := r.behind(&r.header, end); r.IsRollup() && at.First < end.oldest {
-		return errorf(ErrInvalid, "rollup %s counts %d events that have expired, so it cannot be rebuilt; to start again, give it a new name", r.name, end.oldest-at.First)
+	if r.IsRollup() && r.outlives(&r.header) {
+		return errorf(ErrInvalid, "rollup %s counts events that have expired, so it cannot be rebuilt; to start again, give it a new name", r.name)
 	}
 	return nil
 }

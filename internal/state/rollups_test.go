@@ -131,8 +131,13 @@ func TestWhatARollupMayChange(t *testing.T) {
 	n.restartWith(n.tables...)
 	events := n.events.Table("events")
 	require.NoError(t, events.Expire(events.Snapshot().To))
-	require.ErrorContains(t, n.table("r").Rebuild(t.Context(), true), "3 events that have expired")
+	require.ErrorContains(t, n.table("r").Rebuild(t.Context(), true), "events that have expired")
 	require.Len(t, n.groups(), 2)
+
+	n.table("r").work.raise()
+	other := (&node{t: t, files: vfs.NewMem(), shared: n.opts.Store, tables: []TableConfig{rolling(t, "every: 1m, by: event, values: {n: count(*)}")}}).start()
+	require.Eventually(t, func() bool { return n.table("r").seen.Load().parts[0].External }, patience, time.Millisecond)
+	require.ErrorContains(t, other.table("r").Rebuild(t.Context(), true), "events that have expired", "on another node")
 }
 
 func TestARollupsFilterRunsOnceForEachDistinctValue(t *testing.T) {
