@@ -35,6 +35,7 @@ var sections = []section{
 	{name: "iceberg", measure: measureIceberg, judge: judgeIceberg, bulk: true},
 	{name: "files", measure: measureFiles, judge: judgeFiles, bulk: true},
 	{name: "state", measure: measureState, judge: judgeState, bulk: true},
+	{name: "rollups", measure: measureRollups, judge: judgeRollups, bulk: true},
 	{name: "queues", measure: measureQueues, judge: judgeQueues, bulk: true},
 	{name: "otlp", measure: measureOTLP, judge: judgeOTLP, bulk: true},
 	{name: "postgres", measure: measurePostgres, judge: judgePostgres, bulk: true, once: true},
