@@ -49,7 +49,7 @@ type level struct {
 	pairs   numbering
 	members []member // for each group
 
-	rows, codes []int32 // scratch: the number of the value in each row, and of each code
+	rows, codes []int32 // scratch: the number of the value in each row, and of each code or pair
 	encoded     []byte
 }
 
@@ -72,26 +72,39 @@ func (l *level) intern(s scalar) int32 {
 }
 
 // divide replaces each row's group with its group at this level.
-func (l *level) divide(groups []int32, values []*column.Vector) {
+func (l *level) divide(groups []int32, by []*column.Vector) {
 	l.rows = zeroed(l.rows, len(groups))
-	for _, v := range values {
+	for _, v := range by {
 		if v.Type.IsText() {
 			l.numberText(v)
 		} else {
 			l.numberWords(v)
 		}
 	}
-	last, group := member{-1, -1}, int32(0)
-	for row, parent := range groups {
-		if m := (member{parent, l.rows[row]}); m != last {
-			word, known := uint64(m.parent)<<32|uint64(m.value), false
-			if group, known = l.pairs.find(word); !known {
-				group, l.members = l.pairs.add(word, int32(len(l.members))), append(l.members, m)
-			}
-			last = m
+	values, parents := len(l.values), int(slices.Max(groups))+1
+	if parents*values > 2*len(groups) {
+		for row, parent := range groups {
+			groups[row] = l.group(member{parent, l.rows[row]})
 		}
-		groups[row] = group
+		return
 	}
+	l.codes = zeroed(l.codes, parents*values) // so few pairs are possible that each can have a place
+	for row, parent := range groups {
+		known := &l.codes[int(parent)*values+int(l.rows[row])]
+		if *known == 0 {
+			*known = l.group(member{parent, l.rows[row]}) + 1
+		}
+		groups[row] = *known - 1
+	}
+}
+
+func (l *level) group(m member) int32 {
+	word := uint64(m.parent)<<32 | uint64(m.value)
+	group, known := l.pairs.find(word)
+	if !known {
+		group, l.members = l.pairs.add(word, int32(len(l.members))), append(l.members, m)
+	}
+	return group
 }
 
 // numberText looks each entry of the dictionary up once.
