@@ -87,6 +87,8 @@ type Delivery struct {
 	refused   bool             // the last attempt found another lake
 	compared  bool             // the lake has been found to have no position past firstEnd
 	firstEnd  int64            // the end of the table when the delivery was opened
+	// The plans say that the folder is marked, and this node has seen that it is.
+	folderMarked, folderSeen bool
 
 	// Limits, which tests lower.
 	roundBytes, rejectedBytes int64
@@ -107,7 +109,7 @@ type Delivery struct {
 // Open returns the delivery of a table to a sink. The store must have the table, with a cursor of the sink's name.
 func Open(store *storage.Store, table string, s Sink, log *slog.Logger) (*Delivery, error) {
 	d := &Delivery{
-		sink: s, store: store, table: store.Table(table), fs: store.FS(), dir: filepath.Join(store.Dir(), outboxDir, table), clock: store.Clock(),
+		sink: s, store: store, table: store.Table(table), fs: store.FS(), dir: filepath.Join(store.Dir(), storage.OutboxDir, table), clock: store.Clock(),
 		log: log.With("table", table, "sink", s.Name), wake: make(chan struct{}, 1),
 		turn: semaphore.NewWeighted(1), roundRows: maxRoundRows, roundBytes: maxRoundBytes, rejectedBytes: maxRejectedBytes, roundFiles: maxFiles,
 		// The pauses vary, so that nodes do not all come back at once.
@@ -233,6 +235,9 @@ func (d *Delivery) deliver(ctx context.Context, to int64) error {
 		return d.commitRows(ctx, to)
 	}
 	for d.position < to || len(d.plan.Parts) > 0 {
+		if err := d.checkFolder(ctx); err != nil {
+			return err
+		}
 		fresh := len(d.plan.Parts) == 0
 		if fresh {
 			p, failed, err := d.stage(ctx, to)

@@ -17,12 +17,8 @@ import (
 	"github.com/hotfootdb/hotfoot/storage/vfs"
 )
 
-const (
-	// outboxDir is in the data directory, and has a folder for each table.
-	outboxDir = "outbox"
-	// pageParts bounds a plan, which is saved often, and the files that a restart has to ask the store about again.
-	pageParts = 256
-)
+// pageParts bounds a plan, which is saved often, and the files that a restart has to ask the store about again.
+const pageParts = 256
 
 // outbox writes a round's parts end to end into one local file, so that a round
 // costs one open file and one sync however many parts it has.
@@ -123,7 +119,7 @@ func (d *Delivery) discard(name string) {
 // Sweep removes the staged files that no cursor's plan names: those that a crash left, and those
 // of dropped cursors and tables. No delivery may be running.
 func Sweep(store *storage.Store) error {
-	files, root := store.FS(), filepath.Join(store.Dir(), outboxDir)
+	files, root := store.FS(), filepath.Join(store.Dir(), storage.OutboxDir)
 	tables, err := files.List(root)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

@@ -21,6 +21,8 @@ type plan struct {
 	Pending *pending `json:"pending,omitempty"`
 	// State belongs to a sink.Preparer, and passes from each plan to the next.
 	State []byte `json:"state,omitempty"`
+	// Folder, which write sets, says that the log has marked the folder of a file sink: see checkFolder.
+	Folder bool `json:"folder,omitempty"`
 	// Lake is set by write, under the name by which iceberg.ReadProgress finds it.
 	Lake iceberg.Progress `json:"lake,omitzero"`
 }
@@ -61,7 +63,7 @@ func (d *Delivery) load() error {
 		return err
 	}
 	d.adopt(d.cursor.Position(), p)
-	d.lake, d.joined = p.Lake, false
+	d.lake, d.joined, d.folderMarked = p.Lake, false, d.folderMarked || p.Folder
 	if err := d.settle(); err != nil {
 		return err
 	}
@@ -90,7 +92,7 @@ func (d *Delivery) save(p plan) (err error) {
 }
 
 func (d *Delivery) write(position int64, p plan) error {
-	p.Lake = d.lake
+	p.Lake, p.Folder = d.lake, d.folderMarked
 	state, err := json.Marshal(p)
 	if err == nil {
 		err = d.cursor.Save(position, state)
@@ -126,6 +128,9 @@ func (d *Delivery) settle() error {
 	p, next := d.plan, d.plan.Pending
 	if next == nil {
 		return nil
+	}
+	if err := d.store.MarksKnown(); err != nil { // the commit may yet reach a bucket
+		return err
 	}
 	if offset, _ := d.store.Mark(next.Mark); offset >= next.Offset {
 		return d.save(next.Plan)

@@ -63,7 +63,8 @@ func Code(err error) codes.Code {
 		return codes.Aborted
 	case is[invalid](err), is[*column.RejectError](err):
 		return codes.InvalidArgument
-	case is[unstored](err), errors.Is(err, storage.ErrClosed), errors.Is(err, storage.ErrDiskFull), errors.Is(err, storage.ErrTableFull):
+	case is[unstored](err), errors.Is(err, storage.ErrClosed), errors.Is(err, storage.ErrUnreachable),
+		errors.Is(err, storage.ErrDiskFull), errors.Is(err, storage.ErrTableFull):
 		return codes.Unavailable
 	default:
 		return codes.Internal

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -57,6 +58,12 @@ type cursorRecord struct {
 	Files    map[string]storedFile `json:"files,omitempty"` // that the state names
 }
 
+// behind reports whether the cursor has a full object's worth of bytes staged. Its owner may save after each
+// small part of them, and would never catch up if each save waited for gatherTime. move may be nil.
+func (move *cursorRecord) behind() bool {
+	return move != nil && slices.ContainsFunc(slices.Collect(maps.Values(move.Files)), func(f storedFile) bool { return f.Size >= maxGroupBytes })
+}
+
 // stretch is to the bucket what a file is to the local log: a memtable that pins maxWALFiles of them is sealed.
 type stretch struct {
 	starts  []uint64 // of the last few
@@ -104,7 +111,7 @@ func (s *Store) refusal(r *request) error {
 		}
 	}
 	if deposed, ok := errors.AsType[*bucketlog.DeposedError](s.failure); ok {
-		return deposed
+		return fmt.Errorf("%w: %w", ErrClosed, deposed)
 	}
 	return cmp.Or(s.failure, s.remote.outage)
 }
@@ -200,13 +207,13 @@ func (s *Store) gather(until time.Time) (full, ok bool) {
 	}
 }
 
-// nextGroup returns how many queued requests go into the next object, and whether they fill it. The caller holds mu.
+// nextGroup returns how many queued requests go into the next object, and whether it is to go at once. The caller holds mu.
 func (s *Store) nextGroup() (n int, full bool) {
 	size := 0
 	for ; n < len(s.queue) && size < maxGroupBytes; n++ {
-		size += len(s.queue[n].encoded)
+		size, full = size+len(s.queue[n].encoded), full || s.queue[n].cursor.behind()
 	}
-	return n, size >= maxGroupBytes
+	return n, full || size >= maxGroupBytes
 }
 
 // send admits the next group and starts to write it. The caller holds commitMu.

@@ -11,6 +11,7 @@ import (
 	"github.com/hotfootdb/hotfoot/config"
 	"github.com/hotfootdb/hotfoot/internal/admin"
 	"github.com/hotfootdb/hotfoot/storage"
+	"github.com/hotfootdb/hotfoot/storage/vfs"
 )
 
 func resetCommand(t *target) *cobra.Command {
@@ -19,8 +20,8 @@ func resetCommand(t *target) *cobra.Command {
 		Long: `Delete the rows, cursors, state and identity in the data directory that the config names, once
 the cluster's name has been typed or given. That is cluster.name, by default "hotfoot".
 
-No server may have the directory open. Files that are not Hotfoot's, the lake and state in
-PostgreSQL stay. The node then starts as a new one; in a cluster, take its old identity
+No server may have the directory open. Files that are not Hotfoot's, the lake, a log in
+storage.bucket and state in PostgreSQL stay. The node then starts as a new one; in a cluster, take its old identity
 out with "hotfoot node forget".`,
 		Example: "  hotfoot reset --config hotfoot.yaml\n  hotfoot reset --config hotfoot.yaml --cluster staging",
 		Args:    cobra.NoArgs,
@@ -56,6 +57,10 @@ out with "hotfoot node forget".`,
 
 // printLoss says what a reset would delete.
 func printLoss(w io.Writer, cfg *config.Config) error {
+	if id, _, err := storage.DirLog(vfs.OS, cfg.Storage.Dir); err == nil && id != "" {
+		fmt.Fprintf(w, "This empties %s, the cache of log %s. The log and its rows stay in the bucket, where a node may take them up again.\n", cfg.Storage.Dir, id)
+		return nil
+	}
 	store, err := admin.OpenOffline(cfg, nil)
 	if errors.Is(err, storage.ErrCorrupt) {
 		fmt.Fprintf(w, "This deletes all that Hotfoot keeps in %s, which cannot be listed: %v\n", cfg.Storage.Dir, err)

@@ -55,12 +55,12 @@ func VerifyState(dir string) (err error) {
 	return nil
 }
 
-// ownNames matches what the packages keep in a data directory, as docs/formats.md lists it. The manifest comes last, so
+// ownNames matches what the packages keep in a data directory, as docs/formats.md lists it. The manifest and BUCKET come last, so
 // that an interrupted reset does not leave what passes for a new node with the old one's state. FORMAT is never removed:
 // with it, a reset can be run again, and a server starts beside other people's files.
 var ownNames = []string{
-	"tables", "wal", "outbox", state.IDFile, state.IDFile + ".tmp", setup.Dir, "damaged", ".load-*", ".hotfoot-fetch-*",
-	cluster.FileName + ".tmp", cluster.FileName, "MANIFEST.tmp", "MANIFEST",
+	"tables", "wal", storage.OutboxDir, state.IDFile, state.IDFile + ".tmp", setup.Dir, "damaged", ".load-*", ".hotfoot-fetch-*",
+	cluster.FileName + ".tmp", cluster.FileName, "MANIFEST.tmp", "MANIFEST", storage.BucketFile + ".tmp", storage.BucketFile,
 }
 
 // Reset removes what is Hotfoot's from a data directory, and returns the names of what is not.

@@ -157,7 +157,7 @@ func behind(t *storage.Table, position int64) error {
 var errStopping = status.Error(codes.Unavailable, "the server is stopping")
 
 func stopped(err error) bool {
-	return errors.Is(err, storage.ErrClosed) || errors.Is(err, storage.ErrFailed)
+	return errors.Is(err, storage.ErrClosed) || errors.Is(err, storage.ErrUnreachable) || errors.Is(err, storage.ErrFailed)
 }
 
 func toStatus(err error) error {
