@@ -39,7 +39,7 @@ type model struct {
 
 // newRequest makes rows for a user, with a column that may be new and one that may widen.
 func (m *model) newRequest(rng *rand.Rand, user string) *request {
-	r := &request{key: fmt.Sprint(len(m.requests))}
+	r := &request{key: fmt.Sprint(len(m.rows))}
 	for range 1 + rng.IntN(6) {
 		id := int64(len(m.rows) + 1)
 		row := column.Row{
@@ -123,16 +123,20 @@ func (m *model) checkLake(t require.TestingT, l *lake, complete bool) {
 	}
 }
 
-func (m *model) checkState(t require.TestingT, n *node) {
-	echoes, had := n.store.Table("echoes"), map[int64]bool{}
-	rows, err := storagetest.Read(echoes, storage.Scan{To: echoes.Snapshot().To, Columns: echoes.Schema()})
-	require.NoError(t, err)
+func (m *model) checkState(t require.TestingT, nodes ...*node) {
+	var rows []column.Row
+	for _, n := range nodes {
+		some, err := allRows(n.store.Table("echoes"))
+		require.NoError(t, err)
+		rows = append(rows, some...)
+	}
+	had := map[int64]bool{}
 	for _, row := range rows {
 		id := row["id"].(int64)
 		require.True(t, m.rows[id] != "" && !had[id], "event %d was emitted twice, or never sent", id)
 		had[id] = true
 	}
-	users, err := n.state.Table("users")
+	users, err := nodes[0].state.Table("users")
 	require.NoError(t, err)
 	for user, want := range m.followed(t, "state", had) {
 		text, err := users.Get(context.Background(), user)
@@ -141,6 +145,11 @@ func (m *model) checkState(t require.TestingT, n *node) {
 		require.NoError(t, json.Unmarshal(text, &document))
 		require.Equal(t, want, document.Chain, "the state of %s", user)
 	}
+}
+
+func allRows(t *storage.Table) ([]column.Row, error) {
+	now := t.Snapshot()
+	return storagetest.Read(t, storage.Scan{From: now.From, To: now.To, Columns: now.Schema})
 }
 
 // expected reports whether an error is one that the faults can cause.

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -15,6 +16,8 @@ import (
 	"github.com/hotfootdb/hotfoot/internal/state"
 	"github.com/hotfootdb/hotfoot/internal/state/document"
 	"github.com/hotfootdb/hotfoot/internal/state/kv"
+	"github.com/hotfootdb/hotfoot/sink"
+	"github.com/hotfootdb/hotfoot/sink/iceberg"
 	"github.com/hotfootdb/hotfoot/storage"
 )
 
@@ -37,45 +40,64 @@ type node struct {
 	events   *storage.Table
 	pipeline *ingress.Pipeline
 	delivery *compact.Delivery
+	iceberg  *compact.Delivery // optional
 	state    *state.Engine
 	closers  []func() error
 }
 
-func startNode(w *world, clock storage.Clock) (_ *node, err error) {
+// shared is what a log in a bucket has in place of a node's own parts. The zero value is for a node with no bucket.
+type shared struct {
+	storage.Options
+	files     sink.Store
+	lake      *iceberg.Lake // optional
+	documents kv.Store
+}
+
+func startNode(w *world, clock storage.Clock, s shared) (_ *node, err error) {
 	n, log := &node{}, slog.New(slog.DiscardHandler)
 	defer func() {
 		if err != nil {
 			_ = n.stop() // the first error is the one to tell
 		}
 	}()
-	n.store, err = storage.Open(storage.Options{Dir: dataDir, FS: w, Clock: clock, MemoryBytes: 8 << 10, Tables: []storage.TableConfig{
-		{Name: "events", HashBy: "event", SortBy: "time", TTL: ttl, Cursors: []string{"lake", state.CursorName("users")}},
-		{Name: "echoes"},
-	}})
-	if err != nil {
+	events := storage.TableConfig{Name: "events", HashBy: "event", SortBy: "time", TTL: ttl, Cursors: []string{"lake", state.CursorName("users")}}
+	if s.Bucket != nil { // its clock runs on while it waits
+		events.TTL = 24 * time.Hour
+	}
+	if s.lake != nil {
+		events.Cursors = append(events.Cursors, "iceberg")
+	}
+	s.Dir, s.FS, s.Clock, s.MemoryBytes, s.Tables = cmp.Or(s.Dir, dataDir), w, clock, 8<<10, []storage.TableConfig{events, {Name: "echoes"}}
+	if n.store, err = storage.Open(s.Options); err != nil {
 		return nil, err
 	}
 	n.events, n.pipeline, n.closers = n.store.Table("events"), &ingress.Pipeline{Store: n.store}, append(n.closers, n.store.Close)
 
-	n.delivery, err = compact.Open(n.store, "events", compact.Sink{Name: "lake", Store: store{w}, Encoder: config.Parquet, Interval: time.Hour}, log)
+	n.delivery, err = compact.Open(n.store, "events", compact.Sink{Name: "lake", Store: cmp.Or[sink.Store](s.files, store{w}), Encoder: config.Parquet, Interval: time.Hour}, log)
 	if err != nil {
 		return nil, err
+	}
+	if s.lake != nil {
+		if n.iceberg, err = compact.Open(n.store, "events", compact.Sink{Name: "iceberg", Lake: s.lake, Interval: time.Hour}, log); err != nil {
+			return nil, err
+		}
 	}
 	if err := compact.Sweep(n.store); err != nil {
 		return nil, err
 	}
 
-	documents, err := kv.OpenPebble(w, stateDir, log)
-	if err != nil {
-		return nil, err
+	if s.documents == nil {
+		if s.documents, err = kv.OpenPebble(w, stateDir, log); err != nil {
+			return nil, err
+		}
+		n.closers = append(n.closers, s.documents.Close)
 	}
-	n.closers = append(n.closers, documents.Close)
 	lua, err := script.Compile("users", handler, "", script.Env{})
 	if err != nil {
 		return nil, err
 	}
 	n.state, err = state.New(context.Background(), state.Options{
-		Events: n.store, Store: documents, EventTables: []string{"echoes"}, Emitter: n,
+		Events: n.store, Store: s.documents, EventTables: []string{"echoes"}, Emitter: n,
 		Tables: []state.TableConfig{{Name: "users", From: "events", Key: document.NewKey("user"), Handler: state.Lua(lua)}},
 	})
 	if err != nil {

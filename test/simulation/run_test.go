@@ -93,7 +93,7 @@ func (r *run) restart() {
 		r.world.onCall = r.onCall
 		r.world.set(r.chooseFault(r.rng))
 		var err error
-		r.node, err = startNode(r.world, r.clock)
+		r.node, err = startNode(r.world, r.clock, shared{})
 		if r.allow(err); err == nil && !r.world.dead() {
 			return
 		}
