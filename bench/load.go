@@ -140,13 +140,17 @@ func (r *run) sendTo(method string, port, connections int, requests [][]byte) fl
 // pace sends the bulk requests at a fixed rate and returns the 99th percentile of their times in
 // milliseconds. A request's time runs from when it was due, so a stall counts against all that it delays.
 func (r *run) pace(port int, eventsPerSecond float64) float64 {
+	return r.paceInFlight(port, eventsPerSecond, bulkConnections)
+}
+
+func (r *run) paceInFlight(port int, eventsPerSecond float64, inFlight int) float64 {
 	conns, times := r.dial(port, bulkConnections), make([]float64, len(r.bulk))
 	runtime.GC()
 	start := time.Now().Add(200 * time.Millisecond)
-	_, err := drive(len(r.bulk), bulkConnections, func(worker, i int) error {
+	_, err := drive(len(r.bulk), inFlight, func(worker, i int) error {
 		due := start.Add(time.Duration(float64(i*bulkRows) / eventsPerSecond * float64(time.Second)))
 		time.Sleep(time.Until(due))
-		err := workload.Send(context.Background(), conns[worker], proto.Ingress_Ingest_FullMethodName, r.bulk[i])
+		err := workload.Send(context.Background(), conns[worker%len(conns)], proto.Ingress_Ingest_FullMethodName, r.bulk[i])
 		times[i] = time.Since(due).Seconds() * 1000
 		return err
 	})

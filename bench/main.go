@@ -42,6 +42,7 @@ var sections = []section{
 	{name: "shapes", measure: measureShapes, judge: judgeShapes, bulk: true},
 	{name: "width", measure: measureWidth, judge: func(*results) {}, bulk: true, once: true},
 	{name: "scale", measure: measureScale, judge: judgeScale, bulk: true, once: true},
+	{name: "bucket", measure: measureBucket, judge: judgeBucket, bulk: true, once: true},
 	{name: "trino", measure: measureTrino, judge: func(*results) {}, bulk: true, once: true},
 	{name: "before", measure: measureBefore, judge: judgeBefore, bulk: true},
 }

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"regexp"
 	"slices"
 	"sync"
@@ -50,7 +51,7 @@ type Service struct {
 	open atomic.Int64
 	// Subscribers that keep up have a lane of their own, so that they never wait for a slow reader.
 	near, far lane
-	cursors   sync.Mutex // held to read and then move a cursor
+	cursors   [64]sync.Mutex // by name: held to read and then move a cursor, which may wait for a bucket
 }
 
 // New returns a Service.
@@ -104,8 +105,9 @@ func storedName(t *storage.Table, name string) (string, error) {
 
 // place makes a cursor at position, or moves it there if move says so.
 func (s *Service) place(t *storage.Table, stored string, position int64, move func(from int64) bool) error {
-	s.cursors.Lock()
-	defer s.cursors.Unlock()
+	lock := &s.cursors[crc32.ChecksumIEEE([]byte(stored))%uint32(len(s.cursors))]
+	lock.Lock()
+	defer lock.Unlock()
 	c := t.Cursor(stored)
 	if c != nil && !move(c.Position()) {
 		return nil
