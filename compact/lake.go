@@ -225,9 +225,13 @@ func withoutRejected(b *column.Batch, rejected []int64) *column.Batch {
 type lakeStager struct{ *iceberg.Append }
 
 func (s lakeStager) add(ctx context.Context, b *column.Batch) error { return s.Add(ctx, b) }
-func (s lakeStager) full(int64) bool                                { return s.Full() }
 func (s lakeStager) finish(ctx context.Context) error               { return s.Flush(ctx) }
 func (s lakeStager) close()                                         {}
+
+func (s lakeStager) full(roundBytes int64) bool {
+	files, _, bytes := s.Written()
+	return bytes >= roundBytes || files >= maxFiles
+}
 
 // lakeReplay is the sink.Preparer for the rows that are replayed to a lake. They are in no table, and so are
 // staged as chunks. In the lake they are a log of their own, whose position tells a chunk's repeat.

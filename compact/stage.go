@@ -119,7 +119,7 @@ func (d *Delivery) encode(ctx context.Context, s stager, scan storage.Scan, fail
 	if d.sink.Lake != nil {
 		rejected = decodeLakeState(d.plan.State).Rejected
 	}
-	for {
+	for inSegment := false; ; {
 		b, err := scanner.Next()
 		if errors.Is(err, io.EOF) {
 			return scan.To, nil
@@ -128,9 +128,16 @@ func (d *Delivery) encode(ctx context.Context, s stager, scan storage.Scan, fail
 			return 0, err
 		}
 		// In mid-segment, the rows read so far are not those before any position.
-		if rest := scanner.Rest(0); s.full(d.roundBytes) && rest.Row == 0 {
+		rest := scanner.Rest(0)
+		if rest.Row == 0 && s.full(d.roundBytes) {
 			return rest.From, nil
 		}
+		if lake, ok := s.(lakeStager); ok && rest.Row == 0 && inSegment {
+			if err := lake.Cut(ctx); err != nil {
+				return 0, err
+			}
+		}
+		inSegment = rest.Row > 0
 		b = withoutRejected(b, rejected)
 		undecided, err := d.feed(ctx, s, b)
 		for _, bad := range undecided {

@@ -13,8 +13,8 @@ import (
 	"github.com/hotfootdb/hotfoot/column"
 )
 
-// appendBytes is the memory at which an Append is full. It makes files that upkeep need not merge.
-const appendBytes = 48 << 20
+// cutBytes is the memory from which rows are worth files of their own.
+const cutBytes = 8 << 20
 
 // Append is some rows of one log on their way into the lake. It is for one goroutine and one commit.
 type Append struct {
@@ -62,13 +62,16 @@ func (a *Append) Add(ctx context.Context, b *column.Batch) error {
 	return a.add(ctx, out)
 }
 
-// Full reports whether there are rows enough for a commit.
-func (a *Append) Full() bool { return len(a.files) > 0 || a.pending.Size() >= appendBytes }
+// Cut is Flush, unless there are only a few rows. Between two segments it spares their rows a sort, since each is in order.
+func (a *Append) Cut(ctx context.Context) error {
+	if a.pending == nil || a.pending.size < cutBytes {
+		return nil
+	}
+	return a.Flush(ctx)
+}
 
 // Flush uploads the rows that have been added. They are no part of the table until Commit.
-func (a *Append) Flush(ctx context.Context) error {
-	return a.flush(ctx, a.pending.Size() >= appendBytes)
-}
+func (a *Append) Flush(ctx context.Context) error { return a.flush(ctx, false) }
 
 // Written returns what has been uploaded.
 func (a *Append) Written() (files int, rows, bytes int64) {

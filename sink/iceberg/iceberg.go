@@ -45,11 +45,15 @@ type Lake struct {
 	turn   *semaphore.Weighted     // held during a commit, so that those of one process do not conflict
 	wake   chan struct{}           // for upkeep
 	upkept atomic.Pointer[lease]   // as last seen
+
+	spare      atomic.Pointer[buffer]
+	spareTimer *time.Timer // drops it
 }
 
 // Open returns the lake of one of a table's Iceberg sinks. It makes no request.
 func Open(table *config.Table, sink config.Sink, now func() time.Time) (_ *Lake, err error) {
 	l := &Lake{IcebergSink: *sink.Iceberg, table: table, now: now, turn: semaphore.NewWeighted(1), wake: make(chan struct{}, 1)}
+	l.spareTimer = time.AfterFunc(spareTime, func() { l.spare.Store(nil) })
 	l.lists, _ = lru.New[string, []manifestRef](8) // only a size under 1 is an error
 	l.summaries, _ = lru.New[string, *File](4096)
 	l.manifests, _ = lru.New[string, []*File](128)

@@ -24,7 +24,7 @@ const (
 	// leaseTime is how long the others leave the upkeep to a node that has stopped renewing its lease.
 	leaseTime = 3 * UpkeepEvery
 	// A partition's files under smallFile bytes are merged once there are mergeFiles of them, or at a sweep.
-	smallFile  = 8 << 20
+	smallFile  = 16 << 20
 	mergeFiles = 10
 	// retentionSlack is how long past retention a row may stay in a file that has newer ones.
 	retentionSlack = 24 * time.Hour

@@ -31,7 +31,7 @@ const (
 // writer turns rows into sorted data files of a version, one for each partition, and uploads them.
 type writer struct {
 	v       *Version
-	pending column.Merger // its columns are named by key
+	pending *buffer // nil while there are no rows
 	files   []ice.DataFile
 	used    map[int]bool // the fields that the files have
 }
@@ -48,7 +48,10 @@ func (f Field) fileType() column.Type {
 
 // add takes rows whose columns are named by key, in their fields' fileType. It derives TimeName itself.
 func (w *writer) add(ctx context.Context, b *column.Batch) error {
-	if w.pending.Add(b); w.pending.Size() < sortBytes && w.pending.Rows() < sortBytes/16 {
+	if w.pending == nil {
+		w.pending = w.v.lake.takeBuffer()
+	}
+	if w.pending.add(b); w.pending.size < sortBytes {
 		return nil
 	}
 	return w.flush(ctx, true)
@@ -56,10 +59,13 @@ func (w *writer) add(ctx context.Context, b *column.Batch) error {
 
 // flush writes the pending rows.
 func (w *writer) flush(ctx context.Context, full bool) error {
-	b, rowBytes := w.pending.Batch(), 1+w.pending.Size()/max(w.pending.Rows(), 1)
-	if w.pending.Reset(); b.Rows == 0 {
+	pending := w.pending
+	if w.pending = nil; pending == nil || pending.rows == 0 {
 		return nil
 	}
+	defer w.v.lake.spareBuffer(pending)
+	defer pending.reset()
+	b, rowBytes := pending.batch(), 1+pending.size/pending.rows
 	fields, columns := w.arrange(b)
 	values := func(f Field) *column.Vector {
 		if i := slices.Index(fields, f); i >= 0 {
@@ -82,12 +88,15 @@ func (w *writer) flush(ctx context.Context, full bool) error {
 		}
 		keys = append(keys, values(f))
 	}
-	order := column.Order(b.Rows, keys...)
-	column.ReorderSparse(columns, order)
+	var order []int32
+	if !isSorted(b.Rows, keys) {
+		order = column.Order(b.Rows, keys...)
+		column.ReorderSparse(columns, order)
+	}
 
 	uploads, failed := errgroup.WithContext(ctx)
 	uploads.SetLimit(requestsAtOnce)
-	f := fileEncoder{fields: fields, columns: columns, order: order, step: min(groupRows, 1+groupBytes/rowBytes)}
+	f := fileEncoder{out: &pending.file, fields: fields, columns: columns, order: order, step: min(groupRows, 1+groupBytes/rowBytes)}
 	for _, p := range parts {
 		if f.from, f.to = f.to, f.to+p.rows; p.rows == 0 {
 			continue
@@ -146,7 +155,8 @@ func (w *writer) fits(v *Version) bool {
 type fileEncoder struct {
 	fields   []Field
 	columns  []column.Column
-	order    []int32
+	order    []int32 // nil if the rows are sorted
+	out      *bytes.Buffer
 	from, to int
 	step     int // the rows in a group
 }
@@ -161,15 +171,16 @@ func (f *fileEncoder) encode(uri string, p partition) ([]byte, *ice.DataFileBuil
 			schema, ids, present = append(schema, column.Field{Name: field.Name, Type: field.fileType()}), append(ids, int32(field.ID)), append(present, c)
 		}
 	}
-	var out bytes.Buffer
-	w, nulls := parquet.NewWriter(&out, schema), map[int]int64{}
+	out := f.out
+	out.Reset()
+	w, nulls := parquet.NewWriter(out, schema), map[int]int64{}
 	w.SetFieldIDs(ids)
 	group := column.Batch{Columns: make([]column.Column, len(present))}
 	var offsets []int64
 	for from := f.from; from < f.to; from += group.Rows {
 		group.Rows = min(f.step, f.to-from)
 		for i, c := range present {
-			if dst := &group.Columns[i]; c.Sparse {
+			if dst := &group.Columns[i]; c.Sparse || f.order == nil {
 				*dst = c.Rows(from, from+group.Rows)
 			} else {
 				c.TakeInto(&dst.Vector, f.order[from:from+group.Rows])
@@ -199,7 +210,7 @@ func (f *fileEncoder) encode(uri string, p partition) ([]byte, *ice.DataFileBuil
 		return nil, nil, err
 	}
 	entryStats(entry, int64(p.rows), stats, nulls)
-	return out.Bytes(), entry.SplitOffsets(offsets), nil
+	return bytes.Clone(out.Bytes()), entry.SplitOffsets(offsets), nil
 }
 
 func hasRows(at []int32, from, to int) bool {

@@ -4,6 +4,7 @@ import { badge, blank, button, code, facts, fill, h, heading, muted, notice, pan
 import { sinksOf, sinkTable } from "./followers";
 import { bytes, count, duration, quoteName, rate, shellWord } from "./format";
 import { show } from "./json";
+import { lakePanel } from "./lakes";
 import { firstEvent, sizeOf, span } from "./overview";
 import { query } from "./result";
 import { queryButton } from "./sql";
@@ -67,7 +68,7 @@ export function tablePage(context: Context): HTMLElement {
     patch(siblings, siblingNotice(t));
     patch(columns, rows.length > 0 ? table(["Name", "Type", ">Role"], rows) : blank("Columns appear with the first row."));
     const own = sinksOf(now).filter((c) => c.table === name);
-    patch(sinks, own.length > 0 && panel("Sinks", null, sinkTable(own, now.now)));
+    patch(sinks, own.length > 0 && panel("Sinks", null, sinkTable(own, now.now)), lakePanel(own, now.now));
     if (counted && t.rows === 0 && !session.cluster) {
       counted = false;
       fill(keys, blank("No rows."));
