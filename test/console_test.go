@@ -184,6 +184,7 @@ state:
 	checkTail(tab, node)
 	checkLoads(tab)
 	checkFirstEvent(tab)
+	checkLake(tab)
 	checkListedOrigin(tab)
 	checkCluster(tab)
 }
