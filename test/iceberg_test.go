@@ -187,7 +187,11 @@ func TestAnotherCatalogTakesOurCommitsAndOtherEnginesChanges(t *testing.T) {
 		switch {
 		case r.URL.Path == "/v1/oauth/tokens" && r.PostFormValue("client_secret") == "YOUR_SECRET":
 			w.Header().Set("Content-Type", "application/json")
-			fmt.Fprint(w, `{"access_token":"granted","token_type":"bearer","expires_in":3600,"issued_token_type":"urn:ietf:params:oauth:token-type:access_token"}`)
+			life := 1 // so that the node renews it for each call
+			if strings.Contains(r.UserAgent(), "Java") {
+				life = 3600
+			}
+			fmt.Fprintf(w, `{"access_token":"granted","token_type":"bearer","expires_in":%d,"issued_token_type":"urn:ietf:params:oauth:token-type:access_token"}`, life)
 			return
 		case r.Header.Get("Authorization") != "Bearer granted":
 			w.WriteHeader(http.StatusUnauthorized)

@@ -34,7 +34,7 @@ func (v *Version) Health() Health {
 	s := v.meta.CurrentSnapshot()
 	h := Health{
 		Name: v.lake.Name(), Rows: v.Rows, Files: summarized(s, "total-data-files"), Bytes: summarized(s, "total-files-size"),
-		Snapshots: len(v.meta.Snapshots()), LastCommit: time.UnixMilli(v.meta.LastUpdatedMillis()).UTC(),
+		Snapshots: v.snapshots(), LastCommit: time.UnixMilli(v.meta.LastUpdatedMillis()).UTC(),
 	}
 	if upkept := v.lake.upkept.Load(); upkept != nil {
 		h.LastUpkeep, h.UpkeepError = upkept.Done, upkept.Error
@@ -57,12 +57,7 @@ func (h Health) GapRows() (rows int64) {
 
 // Warnings says what an operator or a reader of the lake needs to know.
 func (v *Version) Warnings() []string {
-	h := v.Health()
-	all := v.siblings(h.Bytes)
-	if v.Snapshot != 0 {
-		_, unmet := v.lake.partitioning(v.Fields)
-		all = append(all, unmet...)
-	}
+	h, all := v.Health(), slices.Clone(v.aboutColumns())
 	if n := len(h.Gaps); n > 0 {
 		last := h.Gaps[n-1]
 		text := fmt.Sprintf("the lake lacks %d rows that were given up: positions %d up to %d of log %s", h.GapRows(), last.From, last.To, last.Log)

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	ice "github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
@@ -167,6 +168,15 @@ func TestAnIntegerThatNoFloatEqualsIsNeverFolded(t *testing.T) {
 	r.tendAfter(time.Minute)
 	require.Equal(t, []any{int64(1), nil, int64(1<<53 + 1)}, r.values("x"))
 	require.Equal(t, 1.5, r.values("x__as_float64")[1])
+}
+
+func TestATableThatWasMadeBeforehandKeepsItsColumns(t *testing.T) {
+	r := newRig(t, "")
+	odd := ice.NestedField{ID: 3, Name: "price", Type: ice.DecimalTypeOf(9, 2)}
+	require.NoError(t, r.catalog.create(t.Context(), ice.NewSchema(0, newField(1, "time", column.Timestamp), newField(2, "N", column.Int64), odd), ice.Properties{}))
+	r.put(column.Row{"n": int64(1), "time": start, "price": 1.5})
+	require.Equal(t, []string{"time", "N", "price", "price_2", LogName, PositionName}, r.names())
+	require.True(t, r.files(r.current())[0].Stats(2).Values)
 }
 
 func TestARollbackShows(t *testing.T) {

@@ -80,9 +80,31 @@ func (s source) String() string {
 	return string(text)
 }
 
+// claim gives a schema's new columns those of their names that another engine has made, as in a table that was made beforehand.
+func (d *draft) claim(schema column.Schema) {
+	var names []string
+	for i := range d.Fields {
+		f := &d.Fields[i]
+		if f.Source != "" || f.Type == 0 || isOwnColumn(*f) {
+			continue
+		} else if names == nil {
+			names = schema.LakeNames()
+		}
+		at := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, f.Name) })
+		if at < 0 || first(d.Fields, schema[at].Name).ID != 0 {
+			continue
+		}
+		if f.Source = schema[at].Name; f.Type == column.String && schema[at].Type == column.JSON {
+			f.Type = column.JSON
+		}
+		d.sources[sourceKey(*f)] = sourceOf(*f).String()
+	}
+}
+
 // extend adds the columns that it takes to hold a schema's values, by the rules of package lake.
 func (d *draft) extend(schema column.Schema) {
 	const noSource = "\x00" // which keeps a name from being taken
+	d.claim(schema)
 	var r lake.Record
 	for _, f := range d.Fields {
 		r.Columns = append(r.Columns, lake.Column{Name: f.Name, Type: f.Type, Source: cmp.Or(f.Source, noSource), Inexact: f.Inexact})
@@ -257,6 +279,11 @@ func (d *draft) order() ([]table.Update, error) {
 // evolve returns a version whose columns hold the values of some schemas, and that follows the config.
 func (l *Lake) evolve(ctx context.Context, from *Version, schemas ...column.Schema) (*Version, error) {
 	v, err := l.commit(ctx, from, func(v *Version) (*change, error) {
+		for _, f := range v.schema.Fields() {
+			if f.Required {
+				return nil, fmt.Errorf("column %s of %s is required, and any of Hotfoot's may be null; make it optional", f.Name, l.Name())
+			}
+		}
 		d := v.draft()
 		d.addOwn(LogName, column.String)
 		d.addOwn(PositionName, column.Int64)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	ice "github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -55,6 +56,10 @@ type Version struct {
 	schema   *ice.Schema
 	settings ice.Properties
 	folded   []Field // which older files have
+
+	// Status asks for these often.
+	snapshots    func() int
+	aboutColumns func() []string
 }
 
 // Identity tells a table from another of its name.
@@ -134,6 +139,14 @@ func (l *Lake) newVersion(meta metadata) (*Version, error) {
 		v.Ref = fmt.Sprintf("%d %d %s", s.SnapshotID, s.SequenceNumber, path.Base(s.ManifestList))
 	}
 	v.RolledBack = v.rolledBack(s)
+	v.snapshots = sync.OnceValue(func() int { return len(meta.Snapshots()) })
+	v.aboutColumns = sync.OnceValue(func() []string {
+		if s == nil {
+			return nil
+		}
+		_, unmet := l.partitioning(v.Fields)
+		return append(v.siblings(v.Health().Bytes), unmet...)
+	})
 	return v, nil
 }
 
@@ -217,7 +230,8 @@ func (l *Lake) At(ctx context.Context, ref string) (v *Version, err error) {
 	if v.Ref == ref {
 		return v, nil
 	}
-	old := &Version{Identity: v.Identity, Ref: ref, Snapshot: snapshot, Fields: slices.Concat(v.folded, v.Fields), lake: l, meta: v.meta}
+	old := new(*v)
+	old.Ref, old.Snapshot, old.Fields, old.Rows, old.Positions, old.Skipped = ref, snapshot, slices.Concat(v.folded, v.Fields), 0, nil, nil
 	if old.list = v.folder("metadata") + "/" + list; !isOwn(list) {
 		if s := v.meta.SnapshotByID(snapshot); s != nil {
 			old.list = s.ManifestList
