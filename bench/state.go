@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/hotfootdb/hotfoot/client"
 	"github.com/hotfootdb/hotfoot/test/testenv"
 	"github.com/hotfootdb/hotfoot/test/testenv/postgres"
 )
@@ -38,12 +39,24 @@ func measureState(r *run) {
 			seconds, sent := r.send(n.GRPCPort, bulkConnections, r.bulk), time.Now()
 			n.Await(r, func() error { return r.caughtUp(n, "state") })
 			r.record(eventsPerSecond, system[0], float64(r.events)/(seconds+time.Since(sent).Seconds()))
-			r.record(cpuPerMillion, system[0], r.perMillion(r.cpu(n.Process)))
 			r.record(peakMemory, system[0], r.peakMiB(n.Process))
-			r.expect("the total in state", r.sqlNumber(n, "SELECT sum((document->>'total')::BIGINT) FROM spend"), r.sqlNumber(n, "SELECT sum(latency) FROM eventlog"))
+			n.Stop()
+			r.record(cpuPerMillion, system[0], r.perMillion(r.cpu(n.Process)))
+			r.expectTotal(n.Start()) // only now, since SQL has a cost of its own
 		})
 	}
 	r.do(measureUpserts)
+}
+
+func (r *run) expectTotal(n *testenv.Node) {
+	r.expect("the total in state", r.sqlNumber(n, "SELECT sum((document->>'total')::BIGINT) FROM spend"), r.sqlNumber(n, "SELECT sum(latency) FROM eventlog"))
+}
+
+func (r *run) client(n *testenv.Node) *client.Client {
+	c, err := client.Dial(testenv.Addr(n.GRPCPort), client.WithTimeout(time.Minute))
+	r.must(err)
+	r.Cleanup(func() { _ = c.Close() }) // the server may have gone first
+	return c
 }
 
 // measureUpserts gives PostgreSQL a quarter of the events, each batch already summed by key and
@@ -83,6 +96,8 @@ func measureUpserts(r *run) {
 }
 
 func judgeState(r *results) {
+	r.atLeast("Ingest with `mutate` ÷ plain ingest, in rows per CPU second", r.ratio(cpuPerMillion, batchIngest, withMutate), 0.8)
+	r.atLeast("The same with a Lua handler", r.ratio(cpuPerMillion, batchIngest, withHandler), 0.5)
 	r.atLeast("`mutate` ÷ bulk ingest", r.ratio(eventsPerSecond, withMutate, batchIngest), 0.5)
 	r.atLeast("A Lua handler ÷ bulk ingest", r.ratio(eventsPerSecond, withHandler, batchIngest), 0.1)
 	r.atLeast("`mutate` ÷ PostgreSQL's upserts", r.ratio(eventsPerSecond, withMutate, upserts), 10)

@@ -81,7 +81,7 @@ func TestRowAsTalariaScriptsUseIt(t *testing.T) {
 		`return string.format("%d %x", row.id, row.id)`:                                 `"9223372036854775807 7fffffffffffffff"`,
 		`row.s = nil row.new = 1 row.N = 2 return {row.s == nil, row.new, row.n, #row}`: `[true,1,2,8]`,
 		`row.id_str = nil return row`:                                                   `{"b":false,"f":1.5,"id":9223372036854775807,"j":{"k":[1]},"n":0,"s":"a","t":"2031-03-04T05:06:07.891234Z"}`,
-		`return {json.encode({}), json.decode("{")}`:                                    `["[]",null,"not JSON: unexpected EOF"]`,
+		`return {json.encode({}), json.decode("{")}`:                                    `["[]",null,"not JSON: unexpected end of JSON input"]`,
 		`return os.date("!*t", row.t:Unix())`:                                           `{"day":4,"hour":5,"isdst":false,"min":6,"month":3,"sec":7,"wday":3,"yday":63,"year":2031}`,
 	} {
 		got, err := eval(t, body, row)

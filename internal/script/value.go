@@ -3,14 +3,14 @@ package script
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
+	"github.com/tidwall/gjson"
 	lua "github.com/yuin/gopher-lua"
 
 	"github.com/hotfootdb/hotfoot/column"
@@ -50,11 +50,10 @@ func (vm *VM) Wide(v lua.LValue) (int64, bool) {
 // FromJSON returns JSON as Lua values. A null is nil. AppendJSON gives the same JSON back, but for
 // the order of keys and the spelling of numbers: nulls, empty objects and wide integers all survive.
 func (vm *VM) FromJSON(text []byte) (lua.LValue, error) {
-	value, err := decodeJSON(text)
-	if err != nil {
-		return lua.LNil, err
+	if !json.Valid(text) {
+		return lua.LNil, fmt.Errorf("not JSON: %w", json.Unmarshal(text, new(json.RawMessage)))
 	}
-	return vm.fromGo(value, 0)
+	return vm.fromJSON(gjson.ParseBytes(text), 0)
 }
 
 // CountJSON counts the steps of decoding or encoding some JSON during a call.
@@ -63,75 +62,82 @@ func (vm *VM) CountJSON(text []byte) {
 	vm.Work(len(text)/8 + count('{')*sandbox.RecordSteps + count('[')*sandbox.ListSteps + count(',')*4)
 }
 
-func decodeJSON(text []byte) (value any, err error) {
-	in := json.NewDecoder(bytes.NewReader(text))
-	in.UseNumber()
-	if err := in.Decode(&value); err != nil {
-		return nil, fmt.Errorf("not JSON: %w", err)
+// textOf returns a JSON string that shares no memory with the rest of its text, and is UTF-8.
+func textOf(x gjson.Result) string {
+	if !strings.Contains(x.Raw, `\`) && utf8.ValidString(x.Str) {
+		return strings.Clone(x.Str)
 	}
-	if _, err := in.Token(); !errors.Is(err, io.EOF) {
-		return nil, errors.New("not JSON: more follows the first value")
-	}
-	return value, nil
+	var text string
+	_ = json.Unmarshal([]byte(x.Raw), &text) // it is valid
+	return text
 }
 
-// fromGo returns the Lua value of what decodeJSON has.
-func (vm *VM) fromGo(value any, depth int) (lua.LValue, error) {
-	switch x := value.(type) {
-	case nil:
-		return lua.LNil, nil
-	case bool:
-		return lua.LBool(x), nil
-	case string:
-		return lua.LString(x), nil
-	case json.Number:
-		if n, err := x.Int64(); err == nil {
+func (vm *VM) fromJSON(x gjson.Result, depth int) (lua.LValue, error) {
+	switch x.Type {
+	case gjson.True, gjson.False:
+		return lua.LBool(x.Bool()), nil
+	case gjson.String:
+		return lua.LString(textOf(x)), nil
+	case gjson.Number:
+		if strings.ContainsAny(x.Raw, ".eE") {
+			if !math.IsInf(x.Num, 0) {
+				return lua.LNumber(x.Num), nil
+			}
+		} else if n, err := strconv.ParseInt(x.Raw, 10, 64); err == nil {
 			return vm.FromInt(n), nil
-		} else if f, err := x.Float64(); err == nil && strings.ContainsAny(string(x), ".eE") {
-			return lua.LNumber(f), nil
 		}
-		return vm.Verbatim(string(x)), nil
-	case []any:
-		return vm.fromList(x, depth+1)
-	case map[string]any:
-		return vm.fromMap(x, depth+1)
+		return vm.Verbatim(x.Raw), nil
+	case gjson.JSON:
+		if depth == column.MaxNesting {
+			return lua.LNil, errDepth
+		} else if x.IsArray() {
+			return vm.fromList(x, depth+1)
+		}
+		return vm.fromObject(x, depth+1)
 	}
-	return lua.LNil, fmt.Errorf("a %T has no Lua value", value)
+	return lua.LNil, nil
 }
 
-func (vm *VM) fromList(list []any, depth int) (lua.LValue, error) {
-	if depth > column.MaxNesting {
-		return lua.LNil, errDepth
-	} else if len(list) > sandbox.MaxListLength {
-		return lua.LNil, sandbox.ErrList
-	}
-	table := vm.L.CreateTable(len(list), 0)
-	for i, item := range list {
-		v, err := vm.fromGo(item, depth)
+func (vm *VM) fromList(list gjson.Result, depth int) (lua.LValue, error) {
+	var items []lua.LValue
+	for _, item := range list.ForEach {
+		if len(items) == sandbox.MaxListLength {
+			return lua.LNil, sandbox.ErrList
+		}
+		v, err := vm.fromJSON(item, depth)
 		if err != nil {
 			return lua.LNil, err
 		}
+		items = append(items, v)
+	}
+	table := vm.L.CreateTable(len(items), 0)
+	for i, v := range items {
 		table.RawSetInt(i+1, v)
 	}
-	if len(list) > 0 && list[len(list)-1] == nil {
-		table.Metatable = &lua.LUserData{Value: &shape{length: len(list)}, Metatable: lua.LNil}
+	if len(items) > 0 && items[len(items)-1] == lua.LNil {
+		table.Metatable = &lua.LUserData{Value: &shape{length: len(items)}, Metatable: lua.LNil}
 	}
 	return table, nil
 }
 
-func (vm *VM) fromMap(object map[string]any, depth int) (lua.LValue, error) {
-	if depth > column.MaxNesting {
-		return lua.LNil, errDepth
-	}
-	table := vm.NewObject(len(object))
-	var nulls []string
-	for _, key := range slices.Sorted(maps.Keys(object)) { // so that pairs always goes the same way
-		v, err := vm.fromGo(object[key], depth)
+func (vm *VM) fromObject(object gjson.Result, depth int) (lua.LValue, error) {
+	members := make([]member, 0, 8)
+	for key, value := range object.ForEach {
+		v, err := vm.fromJSON(value, depth)
 		if err != nil {
 			return lua.LNil, err
 		}
-		if table.RawSetString(key, v); v == lua.LNil {
-			nulls = append(nulls, key)
+		members = append(members, member{textOf(key), v})
+	}
+	slices.SortStableFunc(members, func(a, b member) int { return strings.Compare(a.key, b.key) }) // so that pairs always goes the same way
+	table := vm.NewObject(len(members))
+	var nulls []string
+	for i, m := range members {
+		if i+1 < len(members) && members[i+1].key == m.key { // the last counts
+			continue
+		}
+		if table.RawSetString(m.key, m.value); m.value == lua.LNil {
+			nulls = append(nulls, m.key)
 		}
 	}
 	if nulls != nil {

@@ -54,8 +54,9 @@ type session struct {
 	onEvent *lua.LFunction
 	event   func(*column.Batch, int) lua.LValue
 
-	grainMeta, mapsMeta, mapMeta *lua.LTable
-	emit, send, after            *lua.LFunction
+	// The current grain reads its fields from a table, with no call to Go once they are there. Any other has endedMeta.
+	fields                                  *lua.LTable
+	grainMeta, endedMeta, mapsMeta, mapMeta *lua.LTable
 
 	current *luaGrain // nil between grains
 }
@@ -73,8 +74,9 @@ type luaGrain struct {
 
 func newSession(ctx context.Context, vm *script.VM) *session {
 	s := &session{ctx: ctx, vm: vm, onEvent: vm.Func("on_event"), event: vm.KeptRows()}
-	s.emit, s.send, s.after = vm.L.NewFunction(s.luaEmit), vm.L.NewFunction(s.luaSend), vm.L.NewFunction(s.luaAfter)
-	s.grainMeta = s.metatable(vm.L.NewFunction(s.readField))
+	s.fields = vm.L.SetFuncs(vm.L.CreateTable(0, 4), map[string]lua.LGFunction{"emit": s.luaEmit, "send": s.luaSend, "after": s.luaAfter})
+	s.fields.Metatable = s.metatable(vm.L.NewFunction(s.readField))
+	s.grainMeta, s.endedMeta = s.metatable(s.fields), s.metatable(vm.L.NewFunction(s.writeField)) // which refuses it
 	s.grainMeta.RawSetString("__newindex", vm.L.NewFunction(s.writeField))
 	return s
 }
@@ -97,6 +99,10 @@ func (s *session) end() {
 func (s *session) run(grain *Grain, e *Effects) (failed int, err error) {
 	g := &luaGrain{Grain: grain, effects: e, doc: grain.Document, maps: overlay{base: grain.Maps}}
 	self := &lua.LUserData{Value: g, Metatable: s.grainMeta}
+	defer func() {
+		self.Metatable = s.endedMeta
+		s.fields.RawSetString("value", lua.LNil)
+	}()
 	var settler script.Settler
 	for s.current = g; g.input < len(g.Inputs); g.input++ {
 		input := g.Inputs[g.input]
@@ -212,8 +218,11 @@ func (g *luaGrain) count(l *lua.LState, bytes int) {
 }
 
 func (s *session) readField(l *lua.LState) int {
-	s.vm.Work(script.FieldSteps)
-	switch g, name := s.grain(l), l.CheckString(2); name {
+	g, name := s.current, l.CheckString(2)
+	if name != "value" { // whether that comes here depends on the inputs before, which a limit must not
+		s.vm.Work(script.FieldSteps)
+	}
+	switch name {
 	case "value":
 		if g.value == lua.LNil || g.value == nil && g.doc == nil {
 			g.value = s.vm.NewObject(0)
@@ -222,17 +231,12 @@ func (s *session) readField(l *lua.LState) int {
 			raise(l, err)
 			g.value = value
 		}
+		s.fields.RawSetString(name, g.value)
 		l.Push(g.value)
 	case "key":
 		l.Push(lua.LString(g.Key))
 	case "maps":
 		l.Push(s.maps(g))
-	case "emit":
-		l.Push(s.emit)
-	case "send":
-		l.Push(s.send)
-	case "after":
-		l.Push(s.after)
 	default:
 		l.RaiseError("a grain has key, value, maps, emit, send and after, but no %.70q", name)
 	}
@@ -245,6 +249,7 @@ func (s *session) writeField(l *lua.LState) int {
 		l.RaiseError("only grain.value can be assigned, with a table or nil")
 	}
 	g.value = value
+	s.fields.RawSetString("value", value)
 	return 0
 }
 

@@ -241,22 +241,35 @@ func (v *pebbleView) Close() {
 	}
 }
 
-// Get uses one iterator, which steps from one sorted key to the next without searching every level again.
+// Get uses one iterator. While the wanted keys lie close together it steps from one to the next, which is several times cheaper than to seek.
 func (v *pebbleView) Get(ctx context.Context, keys [][]byte, visit func(int, []byte) error) error {
 	it, err := v.snapshot.NewIterWithContext(ctx, nil)
 	if err != nil {
 		return err
 	}
+	const mostSteps = 8
 	var limit []byte // keeps the search for an absent key from crossing every deleted one after it
-	for i := 0; i < len(keys) && err == nil; i++ {
+	var at pebble.IterValidityState
+	for i, steps := 0, mostSteps; i < len(keys) && err == nil; i++ {
 		limit = append(append(limit[:0], keys[i]...), 0)
-		if it.SeekGEWithLimit(keys[i], limit) == pebble.IterValid && bytes.Equal(it.Key(), keys[i]) {
+		order := -1 // of the iterator's key against the wanted one
+		for n := 0; n < steps && order < 0 && at == pebble.IterValid && bytes.Compare(keys[i-1], keys[i]) < 0; n++ {
+			if at, order = it.NextWithLimit(limit), 1; at == pebble.IterValid {
+				order = bytes.Compare(it.Key(), keys[i])
+			}
+		}
+		if order >= 0 {
+			steps = mostSteps
+		} else if at, steps = it.SeekGEWithLimit(keys[i], limit), max(steps-1, 1); at == pebble.IterValid {
+			order = bytes.Compare(it.Key(), keys[i])
+		}
+		if order == 0 {
 			var value []byte
 			if value, err = it.ValueAndErr(); err == nil {
 				err = visit(i, value)
 			}
 		} else {
-			err = it.Error()
+			at, err = pebble.IterExhausted, it.Error() // so the next is sought
 		}
 	}
 	return errors.Join(err, it.Close())
