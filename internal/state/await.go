@@ -17,7 +17,7 @@ func (e *Engine) Await(ctx context.Context) error {
 	const lookEvery = 10 * time.Millisecond
 	for _, t := range e.Tables() {
 		s := t.Status()
-		for end := s.Position + s.LagRows; s.Position < end && s.LastError == ""; s = t.Status() {
+		for end := s.Position + s.LagRows; s.Position < end && s.ErrorSince == nil; s = t.Status() {
 			select {
 			case <-time.After(lookEvery):
 			case <-ctx.Done():

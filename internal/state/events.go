@@ -16,20 +16,24 @@ import (
 const maxEventBytes = 64 << 20
 
 // extent is the positions that the event table holds.
-type extent struct{ epoch, oldest, to int64 }
+type extent struct {
+	epoch, oldest, to int64
+	owner             uint64 // the log's own epoch
+}
 
 func (t *Table) end() extent {
 	if t.source == nil {
 		return extent{}
 	}
 	epoch, snapshot := t.source.Epoch(), t.source.Snapshot()
-	return extent{epoch, snapshot.Oldest, snapshot.To}
+	return extent{epoch, snapshot.Oldest, snapshot.To, t.engine.opts.Events.Head().Epoch}
 }
 
 // resolve returns where a part goes on in this log, given what the store says.
 func (t *Table) resolve(h *header, p *part, end extent) progress {
 	old, known := p.Logs[t.engine.opts.Events.ID()]
-	fresh := progress{From: t.config.From, Epoch: end.epoch, Build: h.Build, First: end.oldest, Next: end.oldest, Passed: old.Passed}
+	fresh := progress{From: t.config.From, Epoch: end.epoch, Build: h.Build, First: end.oldest, Next: end.oldest, Passed: old.Passed, Owner: end.owner}
+	old.Owner = end.owner
 	switch sameRows := old.From == fresh.From && old.Epoch == fresh.Epoch; {
 	case !known:
 		return fresh
@@ -142,7 +146,7 @@ func (f *follower) advance(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	if f.stored = f.behind(f.seen.Load(), s.end).Next; !f.feed.open() && f.source.Snapshot().To-f.stored < int64(f.limit) {
-		f.gather = time.Now().Add(min(gather*time.Since(started), maxGather))
+		f.gather = time.Now().Add(min(gather*time.Since(started), maxGather) + min(time.Duration(len(s.groups))*gatherPerKey, maxKeyGather))
 	}
 	return true, nil
 }
@@ -185,6 +189,11 @@ func (r *round) claim(s *stretch) (floors [partCount]int64, err error) {
 	for id := range r.held.each {
 		p := &r.header.parts[id]
 		at := r.resolve(&r.header, p, s.end)
+		if p.Logs[r.engine.opts.Events.ID()].Owner > at.Owner { // this node's view of the log may be stale, and would start the part over
+			if err := r.engine.opts.Events.CheckOwner(r.ctx); err != nil {
+				return floors, err
+			}
+		}
 		if r.header.Build != s.build || at.Next != s.from {
 			return floors, errRedo // a rebuild has begun, or a commit that seemed to fail did not
 		}

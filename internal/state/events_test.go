@@ -413,7 +413,7 @@ func TestARebuildHoldsItsEventsUntilTheyAreReplayed(t *testing.T) {
 	n := start(t, mutating(t, "count", `{"$increment":{"n":1}}`))
 	table := n.add(column.Row{"user": "a"}, column.Row{"user": "a"}).settle().table("count")
 	// A follower that is letting events gather, and has not yet read of the rebuild.
-	f := &follower{Table: table, limit: 1, stored: 2, gather: time.Now().Add(time.Hour)}
+	f := &follower{Table: table, limit: 1, stored: 2, noticed: 2, gather: time.Now().Add(time.Hour), grew: time.Now().Add(time.Hour)}
 	n.halt()
 	require.NoError(t, table.Rebuild(t.Context(), false))
 	require.NoError(t, f.catchUp(t.Context(), t.Context()))

@@ -13,7 +13,7 @@ import (
 
 const (
 	// maxInputs lets a round fold many events into each key that it writes.
-	maxInputs = 1 << 20
+	maxInputs = 2 << 20
 	// firstInputs is where a handler starts, until its speed is known.
 	firstInputs = 4096
 	// roundTime is the most that a round should take, since its parts' other writers wait for it. With
@@ -22,6 +22,10 @@ const (
 	// A table that has caught up lets events gather for a few times as long as its last round took. So
 	// a quiet one answers at once, and a busy one spends its time folding rather than writing.
 	gatherFactor, maxGather = 4, time.Second
+	// Writing a key costs as much as folding tens of events into it, so after a round with many keys, events gather longer still.
+	gatherPerKey, maxKeyGather = 30 * time.Microsecond, 2 * time.Second
+	// lull is a pause in the events that ends their gathering.
+	lull = 250 * time.Millisecond
 	// timerSlack is the longest that timers are left to gather, and how often a table with timers looks at what other logs have passed.
 	timerSlack = 200 * time.Millisecond
 	// pollEvery is how soon a node finds the messages and retries of another that has stopped.
@@ -80,6 +84,8 @@ type follower struct {
 	retimer *retimer
 	gather  time.Time // until when events are left to gather
 	quiet   time.Time // and timers
+	noticed int64     // the end of the event table, when last looked at
+	grew    time.Time // when that had moved
 	looked  int64     // the wakeups up to this time have had their turn, and any that are left wait for something else
 	stored  int64     // the position in the state store
 	saved   time.Time // when the cursor last followed it
@@ -100,7 +106,7 @@ func (t *Table) follow(ctx context.Context) {
 func (f *follower) catchUp(ctx, running context.Context) error {
 	defer f.feed.close()
 	events := func(ctx context.Context) (took bool, err error) {
-		if !f.feed.open() && running.Err() == nil && time.Now().Before(f.gather) && (time.Now().Before(f.quiet) || !f.holdsUp(f.seen.Load())) {
+		if !f.feed.open() && running.Err() == nil && f.gathering() {
 			return false, nil
 		}
 		// The cursor follows only a position that has just been read, since a rebuild may have taken both back.
@@ -129,6 +135,22 @@ func (f *follower) catchUp(ctx, running context.Context) error {
 		}
 	}
 	return nil
+}
+
+// gathering reports whether events are to be left a while longer.
+func (f *follower) gathering() bool {
+	now := time.Now()
+	if !now.Before(f.gather) {
+		return false
+	}
+	if to := f.source.Snapshot().To; to != f.noticed {
+		f.noticed, f.grew = to, now
+	}
+	if now.Sub(f.grew) >= lull || f.noticed-f.stored >= int64(f.limit) {
+		f.gather = now
+		return false
+	}
+	return now.Before(f.quiet) || !f.holdsUp(f.seen.Load())
 }
 
 // waiting returns the first of the table's keys of a kind, unless the node is to leave them to others.
@@ -195,10 +217,9 @@ func (f *follower) step(ctx context.Context, parts partSet, estimate int, run fu
 	case err != nil:
 	case took > 2*roundTime && f.config.Mutate == nil:
 		f.limit = max(min(f.limit, inputs)/2, 1)
-	case took < roundTime/4 && 2*inputs > f.limit:
-		f.limit = min(4*f.limit, maxInputs)
-	case took < roundTime && 2*inputs > f.limit:
-		f.limit = min(2*f.limit, maxInputs)
+	case 2*inputs > f.limit:
+		const mostGrowth = 16
+		f.limit = min(max(f.limit, int(float64(inputs)*min(float64(roundTime)/float64(took+1)*3/4, mostGrowth))), maxInputs)
 	}
 	return err
 }
@@ -212,7 +233,7 @@ func (f *follower) wait(ctx context.Context) {
 		pause = maxGather
 	}
 	if gathering > 0 {
-		pause = min(pause, gathering)
+		pause = min(pause, gathering, lull)
 	}
 	now, wake := f.engine.opts.Events.Horizon(), int64(never)
 	for _, p := range h.parts {

@@ -94,6 +94,7 @@ type progress struct {
 	Gap     bool   `json:",omitempty"` // it also reflects events from before the table was emptied or replaced
 	Keyless int64  `json:",omitempty"` // events passed over for want of a key, which the first part counts
 	Passed  int64  `json:",omitempty"` // every event that arrived before this time has been taken
+	Owner   uint64 `json:",omitempty"` // the epoch of the log that wrote this, after which no former owner says what time it has passed
 }
 
 // readHeader reads the header with some of its parts. One that is not yet split is given whole, as if it were.

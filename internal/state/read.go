@@ -71,6 +71,9 @@ func (t *Table) Status() Status {
 	for _, p := range h.parts {
 		s.Documents, s.Parked, s.Waiting, s.Timers = s.Documents+p.Documents, s.Parked+p.Parked, s.Waiting+p.Waiting, s.Timers+p.Timers
 	}
+	if len(s.WaitingFor) > 0 {
+		s.LastError = "timers wait for what is down or behind: " + strings.Join(s.WaitingFor, ", ")
+	}
 	for _, f := range []*failure{t.relayErr.Load(), t.followErr.Load()} {
 		if f != nil {
 			s.LastError, s.ErrorSince = f.message, &f.since

@@ -90,7 +90,9 @@ var (
 	stateLagSeconds = gauge("state_lag_seconds", "About how long the first of those events has waited.", "table")
 	stateDocuments  = gauge("state_documents", "Documents in a state table, on all nodes.", "table")
 	stateParked     = gauge("state_parked_keys", "Keys that wait to be retried or skipped, on all nodes.", "table")
-	stateFailing    = gauge("state_failing", "1 while an error holds up a state table on this node; the status gives the error.", "table")
+	stateWaiting    = gauge("state_waiting_inputs", "Inputs that wait in the state store for a slow key's turn or for other logs, on all nodes.", "table")
+	stateTimers     = gauge("state_timers", "Timers that are set in a state table, on all nodes.", "table")
+	stateFailing    = gauge("state_failing", "1 while an error holds up a state table on this node, or another log its timers; the status gives the error.", "table")
 
 	sqlSeconds    = seconds(0.001, 4, 9)("sql_seconds", "Time from a statement's arrival over HTTP or Flight SQL to its last row.", "outcome")
 	thriftSeconds = seconds(0.0005, 2, 15)("thrift_call_seconds", "Time to answer a call from Trino or Presto.", "method", "outcome")

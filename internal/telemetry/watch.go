@@ -163,6 +163,8 @@ func (p Parts) state(add sample) {
 		add(stateLagSeconds, s.LagSeconds, s.Name)
 		add(stateDocuments, float64(s.Documents), s.Name)
 		add(stateParked, float64(s.Parked), s.Name)
+		add(stateWaiting, float64(s.Waiting), s.Name)
+		add(stateTimers, float64(s.Timers), s.Name)
 		add(stateFailing, oneIf(s.LastError != ""), s.Name)
 	}
 }
