@@ -35,6 +35,8 @@ var sections = []section{
 	{name: "iceberg", measure: measureIceberg, judge: judgeIceberg, bulk: true},
 	{name: "files", measure: measureFiles, judge: judgeFiles, bulk: true},
 	{name: "state", measure: measureState, judge: judgeState, bulk: true},
+	{name: "shared-state", measure: measureSharedState, judge: judgeSharedState, bulk: true, once: true},
+	{name: "timers", measure: measureTimers, judge: judgeTimers, bulk: true, once: true},
 	{name: "rollups", measure: measureRollups, judge: judgeRollups, bulk: true},
 	{name: "queues", measure: measureQueues, judge: judgeQueues, bulk: true},
 	{name: "otlp", measure: measureOTLP, judge: judgeOTLP, bulk: true},

@@ -8,7 +8,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/hotfootdb/hotfoot/client"
 	"github.com/hotfootdb/hotfoot/test/testenv"
 	"github.com/hotfootdb/hotfoot/test/testenv/postgres"
 )
@@ -50,13 +49,6 @@ func measureState(r *run) {
 
 func (r *run) expectTotal(n *testenv.Node) {
 	r.expect("the total in state", r.sqlNumber(n, "SELECT sum((document->>'total')::BIGINT) FROM spend"), r.sqlNumber(n, "SELECT sum(latency) FROM eventlog"))
-}
-
-func (r *run) client(n *testenv.Node) *client.Client {
-	c, err := client.Dial(testenv.Addr(n.GRPCPort), client.WithTimeout(time.Minute))
-	r.must(err)
-	r.Cleanup(func() { _ = c.Close() }) // the server may have gone first
-	return c
 }
 
 // measureUpserts gives PostgreSQL a quarter of the events, each batch already summed by key and
