@@ -25,6 +25,9 @@ const (
 	fileRows                    int64 = 8 << 10
 )
 
+// A query keeps its decoded columns if the cache has cacheBytesPerCell for each of their cells, and so room for several such queries.
+const cacheBytesPerCell = 64
+
 // maxBucketValues bounds the values of a condition that are hashed to find their partitions.
 const maxBucketValues = 1000
 
@@ -42,6 +45,7 @@ type part struct {
 	ref   string
 	moves []place
 	files []slice
+	keep  bool // as in datafile.Scan
 }
 
 // slice is the row groups of a file that start between two rows. A to of zero is its end.
@@ -50,7 +54,7 @@ type slice struct{ file, from, to int64 }
 func fileID(f *iceberg.File) int64 { return int64(xxh3.HashString(f.Path)) }
 
 func (p part) encode() []byte {
-	dst := codec.AppendInt(codec.AppendBytes(nil, p.ref), len(p.moves))
+	dst := codec.AppendInt(codec.AppendBool(codec.AppendBytes(nil, p.ref), p.keep), len(p.moves))
 	for _, m := range p.moves {
 		dst = codec.AppendBytes(codec.AppendInt(codec.AppendBytes(codec.AppendInt(dst, m.field), m.home.Name), int(m.home.Type)), m.sibling)
 	}
@@ -63,7 +67,7 @@ func (p part) encode() []byte {
 
 func decodePart(data []byte) (part, error) {
 	d := codec.NewDecoder(data)
-	p := part{ref: d.Text()}
+	p := part{ref: d.Text(), keep: d.Bool()}
 	for n := d.Count(); n > 0 && d.Check(n <= table.MaxColumns && !d.Failed()); n-- {
 		m := place{field: int(d.Int()), home: column.Field{Name: d.Text(), Type: column.Type(d.Int())}, sibling: d.Text()}
 		d.Check(m.home.Type.Valid() && m.home.Name != "" && !strings.EqualFold(m.home.Name, m.sibling))
@@ -126,20 +130,21 @@ func (t *lakeTable) files(ctx context.Context, filter column.Filter) ([]*iceberg
 
 func (t *lakeTable) Plan(ctx context.Context, q table.Query) ([][]byte, error) {
 	files, err := t.files(ctx, q.Filter)
-	return t.divide(files), err
+	return t.divide(files, q.Columns), err
 }
 
 // divide shares files among parts of about equal work.
-func (t *lakeTable) divide(files []*iceberg.File) (parts [][]byte) {
+func (t *lakeTable) divide(files []*iceberg.File, columns column.Schema) (parts [][]byte) {
 	var total, size int64
 	for _, f := range files {
 		total += max(f.Rows, fileRows)
 	}
 	target := max(min(total/someParts, mostPartRows), leastPartRows, total/maxParts)
+	keep := total*int64(len(columns)) <= t.cache.Limit()/cacheBytesPerCell
 	var pending []slice
 	flush := func() {
 		if len(pending) > 0 {
-			parts = append(parts, part{t.version.Ref, t.moves, pending}.encode())
+			parts = append(parts, part{t.version.Ref, t.moves, pending, keep}.encode())
 		}
 		pending, size = pending[:0], 0
 	}
@@ -174,7 +179,7 @@ func (t *lakeTable) pieces(ctx context.Context, scan pushdown.Scan) (pieces []ta
 		})
 		pieces = append(pieces, table.Piece{Page: column.AppendBatch(nil, scan.Counted(rows))})
 	}
-	for _, part := range t.divide(files) {
+	for _, part := range t.divide(files, scan.Uses()) {
 		pieces = append(pieces, table.Paged(ctx, t, scan, part))
 	}
 	return pieces, nil
@@ -185,7 +190,7 @@ func (t *lakeTable) Read(ctx context.Context, q table.Query, data, rest []byte) 
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{ctx: ctx, table: t, slices: p.files, scan: datafile.Scan{Columns: q.Columns, Filter: q.Filter, Where: q.Where}}
+	r := &reader{ctx: ctx, table: t, slices: p.files, scan: datafile.Scan{Columns: q.Columns, Filter: q.Filter, Where: q.Where, Keep: p.keep}}
 	if len(rest) > 0 {
 		d := codec.NewDecoder(rest)
 		r.at, r.scan.Row = int(d.Int()), d.Int()

@@ -15,10 +15,11 @@ const (
 	// entryBytes is about what an entry takes besides its value.
 	entryBytes = 400
 
-	footerBlock = -1
+	// The footer, and after it each decoded chunk, has a negative number in place of a block's.
+	footerBlock, firstChunk = -1, -2
 )
 
-// Cache keeps the footers and the blocks of files that were last read, in memory. It is safe for concurrent use.
+// Cache keeps in memory the footers, blocks and decoded columns of files that were last read. It is safe for concurrent use.
 type Cache struct {
 	mu          sync.Mutex
 	limit, size int64
@@ -48,6 +49,9 @@ func (c *Cache) Purge() {
 	defer c.mu.Unlock()
 	c.entries.Purge()
 }
+
+// Limit returns the most bytes that the cache keeps.
+func (c *Cache) Limit() int64 { return c.limit }
 
 // Size returns the bytes in the cache.
 func (c *Cache) Size() int64 {
@@ -82,7 +86,7 @@ func (c *Cache) put(k key, value any, size int) {
 	}
 }
 
-// OnDisk marks a Store whose files the operating system caches, so that a Cache keeps only their footers.
+// OnDisk marks a Store whose files the operating system caches, so that a Cache keeps no blocks of them.
 type OnDisk struct{ Store }
 
 // reader reads a file through a cache.

@@ -22,7 +22,7 @@ type Store interface {
 // File is an open file. It holds nothing that needs closing.
 type File struct {
 	path   string
-	reader io.ReaderAt
+	reader reader
 	*footer
 }
 

@@ -119,6 +119,12 @@ func TestFilesOfAnotherWriter(t *testing.T) {
 	f, _ = open(cache, "groups")
 	require.Equal(t, []int64{200_000}, read(f, one))
 	require.Zero(t, store.bytes, "it is all in the cache")
+	one.Keep = true
+	fetched := cache.Size()
+	for range 2 {
+		require.Equal(t, []int64{200_000}, read(f, one))
+		require.Greater(t, cache.Size(), fetched+rows/20*8, "and now so are the decoded columns")
+	}
 	cache.Purge()
 	require.Zero(t, cache.Size())
 

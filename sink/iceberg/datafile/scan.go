@@ -51,6 +51,8 @@ type Scan struct {
 	From, To int64
 	// Row is a result of Scanner.Rest, or zero.
 	Row int64
+	// Keep puts the columns that are decoded in the cache. It is for a scan so small that they may still be there for the next.
+	Keep bool
 }
 
 // Scanner reads the rows of a Scan, in the file's order.
@@ -302,7 +304,7 @@ func (s *Scanner) field(f Field, rows []int32, n int) (v column.Vector, err erro
 		return v, err
 	}
 	stats := s.file.Stats(s.group, col)
-	switch c := s.chunks[col]; {
+	switch c := s.decoded(col); {
 	case !stats.Values:
 		return v, nil
 	case !stats.Nulls && stats.Bounded && stats.Type.IsText() && stats.Min.Compare(stats.Max) == 0: // as the hash key often is
@@ -316,11 +318,9 @@ func (s *Scanner) field(f Field, rows []int32, n int) (v column.Vector, err erro
 		v, s.bytes = picked.Slice(0, picked.Len()), s.bytes+int64(picked.Size())
 	default:
 		if c == nil {
-			c = s.columns.get()
-			if err := s.file.Read(s.file.reader, s.group, col, c); err != nil {
+			if c, err = s.decode(col); err != nil {
 				return v, err
 			}
-			s.chunks[col], s.bytes = c, s.bytes+int64(c.Size())
 		}
 		if v = c.Window(s.from, s.to, s.vectors.get()); rows != nil {
 			taken := s.vectors.get()
@@ -332,4 +332,33 @@ func (s *Scanner) field(f Field, rows []int32, n int) (v column.Vector, err erro
 		v.Type = column.JSON
 	}
 	return v, err
+}
+
+func (s *Scanner) chunkKey(col int) key {
+	return key{s.file.path, s.file.reader.size, firstChunk - int64(s.group*len(s.file.Schema())+col)}
+}
+
+// decoded returns a column of the current group if the Scanner or the cache has it, and otherwise nil.
+func (s *Scanner) decoded(col int) *column.Column {
+	if s.chunks[col] == nil {
+		if c, ok := s.file.reader.cache.get(s.chunkKey(col)).(*column.Column); ok {
+			s.chunks[col], s.bytes = c, s.bytes+int64(c.Size())
+		}
+	}
+	return s.chunks[col]
+}
+
+func (s *Scanner) decode(col int) (*column.Column, error) {
+	c := s.columns.get()
+	if err := s.file.Read(s.file.reader, s.group, col, c); err != nil {
+		return nil, err
+	}
+	if s.chunks[col], s.bytes = c, s.bytes+int64(c.Size()); s.scan.Keep {
+		kept := &column.Column{Sparse: c.Sparse, At: slices.Clone(c.At), Vector: column.Vector{
+			Type: c.Type, Nulls: slices.Clone(c.Nulls), Ints: slices.Clone(c.Ints), Floats: slices.Clone(c.Floats), Codes: slices.Clone(c.Codes),
+			Dict: column.Dict{Offsets: slices.Clone(c.Dict.Offsets), Data: slices.Clone(c.Dict.Data)},
+		}}
+		s.file.reader.cache.put(s.chunkKey(col), kept, kept.Size()+4*len(kept.At))
+	}
+	return c, nil
 }

@@ -57,7 +57,7 @@ func Open(o storage.Options, sink string) (_ *Node, err error) {
 func (n *Node) History(logs table.Logs) *history.Catalog {
 	return history.New(logs, history.Options{
 		Tables: func() map[string]*config.Table { return n.config.Tables },
-		Lake:   func(_, _ string) *iceberg.Lake { return n.Delivery.Lake() }, CacheBytes: 1 << 20,
+		Lake:   func(_, _ string) *iceberg.Lake { return n.Delivery.Lake() }, CacheBytes: 64 << 20,
 	})
 }
 
