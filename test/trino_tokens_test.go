@@ -21,7 +21,7 @@ func TestTokensHoldForEveryTableThatTrinoReads(t *testing.T) {
 	direct := trino.AddCatalog(t, testenv.TrinoThrift(n.ThriftPort), "data")
 	other := trino.AddCatalog(t, testenv.TrinoThrift(n.ThriftPort), "data")
 	n.Configure(fmt.Sprintf(`
-tables: {eventlog: {}}
+tables: {eventlog: &kept {compact: {iceberg: {warehouse: lake}}}, closed: *kept}
 state: {secrets: {}}
 auth: {tokens: [{name: admin, token: admin, scopes: [admin]}, {name: narrow, token: narrow, scopes: [read], tables: [eventlog]}]}
 sql: {trino: {url: 'http://%s', catalog: %s}}`, testenv.Addr(trino.Port), direct.Catalog)).Start()
@@ -34,13 +34,14 @@ sql: {trino: {url: 'http://%s', catalog: %s}}`, testenv.Addr(trino.Port), direct
 	for _, sql := range []string{
 		"select s.document" + join, "explain select s.document" + join, "explain analyze select s.document" + join,
 		"select cast(json_extract_scalar(s.document, '$.pin') as integer)" + join, // its error would quote the value
-		"select * from secrets limit 0", "select document + 1 from secrets",
+		"select * from history.closed", "select * from secrets limit 0", "select document + 1 from secrets",
 	} {
 		require.NotContains(t, postSQL(t, n, "narrow", http.StatusForbidden, sql), "s3cret")
 	}
 	postSQL(t, n, "narrow", http.StatusForbidden, "select s.document"+join+" where s.key <> ?", "x")
 	postSQL(t, n, "admin", http.StatusForbidden, "select s.document"+strings.Replace(join, "secrets", other.Catalog+".data.secrets", 1))
 	require.Contains(t, postSQL(t, n, "narrow", http.StatusOK, `with secrets as (select "user" from eventlog) select * from secrets`), "ana")
+	require.Contains(t, postSQL(t, n, "narrow", http.StatusOK, `select "user" from history.eventlog`), "ana")
 
 	ctx := metadata.AppendToOutgoingContext(t.Context(), "authorization", "Bearer narrow")
 	_, err := dialFlight(t, n).Prepare(ctx, "select s.*"+join)
