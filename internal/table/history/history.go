@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hotfootdb/hotfoot/column"
@@ -24,7 +25,8 @@ const (
 	Schema = config.HistorySchema
 
 	// describeWait is how long a list of tables and columns waits for a lake, since it has the hot tables too.
-	describeWait = 2 * time.Second
+	// It then asks no lake for describePause, or else it would wait as long again for each table.
+	describeWait, describePause = 2 * time.Second, 10 * time.Second
 )
 
 // Options configure a Catalog. Its functions are called for each query, so that they can follow a reload.
@@ -39,12 +41,13 @@ type Catalog struct {
 	table.Logs
 	options   Options
 	cache     *datafile.Cache
-	described *sync.Map // a table's name to its table.Info, when the lake last answered
+	described *sync.Map     // a table's name to its table.Info, when the lake last answered
+	stalled   *atomic.Int64 // when one last did not, in Unix nanoseconds
 }
 
 // New returns a catalog.
 func New(hot table.Logs, o Options) *Catalog {
-	return &Catalog{Logs: hot, options: o, cache: datafile.NewCache(o.CacheBytes), described: &sync.Map{}}
+	return &Catalog{Logs: hot, options: o, cache: datafile.NewCache(o.CacheBytes), described: &sync.Map{}, stalled: &atomic.Int64{}}
 }
 
 // ForThrift is table.Cluster.ForThrift. The result shares c's cache.
@@ -98,16 +101,23 @@ func (c *Catalog) Describe(ctx context.Context, schema, name string) (table.Info
 	if err != nil {
 		return table.Info{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, describeWait)
-	defer cancel()
-	if version, err := s.current(ctx); err == nil {
-		if t, err := s.table(ctx, version, hot, tails); err == nil {
-			c.described.Store(name, t.info)
-			return t.info, nil
+	if began := time.Now(); began.Sub(time.Unix(0, c.stalled.Load())).Abs() > describePause {
+		ctx, cancel := context.WithTimeout(ctx, describeWait)
+		defer cancel()
+		if version, err := s.current(ctx); err == nil {
+			if t, err := s.table(ctx, version, hot, tails); err == nil {
+				c.described.Store(name, t.info)
+				return t.info, nil
+			}
+		}
+		if time.Since(began) > describeWait/2 {
+			c.stalled.Store(time.Now().UnixNano())
 		}
 	}
 	if last, ok := c.described.Load(name); ok {
-		return last.(table.Info), nil
+		known := last.(table.Info).Columns
+		added := slices.DeleteFunc(slices.Clone(hot.Columns), func(f column.Field) bool { return known.Index(f.Name) >= 0 })
+		hot.Columns = slices.Concat(known, added)
 	}
 	return hot, nil
 }
@@ -205,6 +215,11 @@ func (s sink) current(ctx context.Context) (*iceberg.Version, error) {
 		return nil, nil
 	}
 	return version, s.unreadable(err)
+}
+
+// ReadAt implements datafile.Store.
+func (s sink) ReadAt(ctx context.Context, path string, p []byte, offset int64) error {
+	return s.unreadable(s.lake.ReadAt(ctx, path, p, offset))
 }
 
 func (s sink) unreadable(err error) error {

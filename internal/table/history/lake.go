@@ -294,7 +294,7 @@ func (r *reader) open(s slice) error {
 }
 
 func (r *reader) file(f *iceberg.File) (*datafile.File, error) {
-	var store datafile.Store = r.table.lake
+	var store datafile.Store = r.table.sink
 	if strings.HasPrefix(f.Path, "file:") {
 		store = datafile.OnDisk{Store: store}
 	}
