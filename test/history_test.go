@@ -33,7 +33,7 @@ func TestEnginesReadTheHistoryOfALakeThatTrinoChanges(t *testing.T) {
 		for _, n := range nodes {
 			n.Configure(fmt.Sprintf(`
 tables:
-  events: {compact: {interval: %[1]s, iceberg: &lake {endpoint: %q, catalog: {url: %q}}}}
+  events: {compact: {interval: %[1]s, iceberg: &lake {noUpkeep: true, endpoint: %q, catalog: {url: %q}}}}
   types: {compact: {interval: %[1]s, iceberg: *lake}}
   plain: {}
 cluster: {join: [%[4]s]}`, interval, weed.Endpoint, catalog, grpcAddresses(nodes...)))
@@ -67,7 +67,7 @@ cluster: {join: [%[4]s]}`, interval, weed.Endpoint, catalog, grpcAddresses(nodes
 
 	trino := sharedTrino(t).AddCatalog(t, testenv.TrinoThrift(port), "history")
 	engines, lake := []testenv.Session{trino, presto}, trinoIceberg(t, nodes[0], "events")
-	const totals = "SELECT count(*), count(DISTINCT n), sum(n), count(id), count_if(id = 'id-' || CAST(n AS varchar)) FROM history.events"
+	const totals = "SELECT count(*), count(DISTINCT n) AS d, sum(n), count(id), count_if(id = 'id-' || CAST(n AS varchar)) AS c FROM history.events"
 	expect := func(gone ...int) {
 		t.Helper()
 		rows, sum := archived+hot-len(gone), (archived+hot)*(archived+hot-1)/2
