@@ -51,13 +51,12 @@ func TestNodesAndTheirDisksAreLostAndNoRowIs(t *testing.T) {
 	lake := minio.NewBucket("lake")
 	a, b, c := testenv.NewNode(t), testenv.NewNode(t), testenv.NewNode(t)
 	nodes := []*testenv.Node{a, b, c}
-	trino := sharedTrino(t)
 	yaml := fmt.Sprintf(`
 cluster: {join: [%s]}
 storage: {bucket: "s3://logs/of"}
 stateStore: {postgres: %q}
-state: {totals: {from: eventlog, key: event, mutate: {rows: {$inc: 1}}}}
-tables: {eventlog: {compact: {interval: 1, sinks: [{encoder: json, s3: {bucket: lake, endpoint: %q}}]}}}
+state: {totals: {from: eventlog, key: event, mutate: {$increment: {rows: 1}}}}
+tables: {eventlog: {compact: {interval: 1, encoder: json, s3: {bucket: lake, endpoint: %q}, iceberg: {warehouse: "s3://logs/warehouse"}}}}
 `, grpcAddresses(nodes...), postgres.Start(t).NewDatabase(t), minio.Endpoint)
 	for _, n := range nodes {
 		n.Env = minio.Env
@@ -72,7 +71,7 @@ tables: {eventlog: {compact: {interval: 1, sinks: [{encoder: json, s3: {bucket: 
 	acknowledged := sendThrough(t, func(id int64) (bool, error) { return true, all.IngestBatch(t.Context(), numberedRequest(id)) },
 		func() { // a query waits for the takeover
 			wipe(t, c)
-			require.Equal(t, []string{"0"}, csvRows(a, fmt.Sprintf("SELECT count(*) %% %d FROM eventlog", requestRows)))
+			require.Equal(t, []string{"0"}, csvRows(a, fmt.Sprintf("SELECT count(*) %% %d AS part FROM eventlog", requestRows)))
 			c.Launch()
 		},
 		func() {
@@ -93,22 +92,17 @@ tables: {eventlog: {compact: {interval: 1, sinks: [{encoder: json, s3: {bucket: 
 	logs := awaitLogs(t, a, 2)
 	require.Len(t, logs, 3)
 	require.Contains(t, get(t, a, "/metrics"), "hotfoot_cluster_adopted_logs 2")
-	var want []string
-	for _, id := range acknowledged {
-		want = append(want, fmt.Sprint(id, requestRows, requestRows))
-	}
-	sql := trino.AddCatalog(t, testenv.TrinoThrift(a.ThriftPort), "data")
-	require.Equal(t, strings.Join(want, "; "), engineRows(t, sql, fmt.Sprintf(requestsQuery, "eventlog")))
 	rows := len(acknowledged) * requestRows
 	require.Equal(t, []string{fmt.Sprint(rows)}, csvRows(a, "SELECT count(*) FROM eventlog"))
 
 	for _, log := range logs {
 		a.Until(t, "the cursors of log "+log.ID+" have caught up", func() bool {
 			cursors := get(t, a, "/v1/cursors?log="+log.ID)
-			return strings.Count(cursors, `"lag_rows":0`) == 2
+			return strings.Count(cursors, `"lag_rows":0`) == 3
 		})
 	}
-	require.Equal(t, []string{fmt.Sprint(rows)}, csvRows(a, "SELECT sum((document->>'rows')::bigint) FROM totals"))
+	require.Equal(t, []string{fmt.Sprintf("%d,%[1]d", rows)}, csvRows(a, "SELECT count(*), count(DISTINCT text) AS n FROM history.eventlog"))
+	require.Equal(t, []string{fmt.Sprint(rows)}, csvRows(a, "SELECT sum((document->>'rows')::bigint) AS n FROM totals"))
 	var lines []string
 	for name, data := range lake.Files() {
 		if strings.HasSuffix(name, ".json") {
@@ -119,6 +113,13 @@ tables: {eventlog: {compact: {interval: 1, sinks: [{encoder: json, s3: {bucket: 
 	}
 	require.Len(t, lines, rows)
 	require.Len(t, slices.Compact(slices.Sorted(slices.Values(lines))), rows)
+
+	var want []string
+	for _, id := range acknowledged {
+		want = append(want, fmt.Sprint(id, requestRows, requestRows))
+	}
+	sql := sharedTrino(t).AddCatalog(t, testenv.TrinoThrift(a.ThriftPort), "data")
+	require.Equal(t, strings.Join(want, "; "), engineRows(t, sql, fmt.Sprintf(requestsQuery, "eventlog")))
 }
 
 func TestALoneNodeMovesToABucketOutlastsItsOutageAndIsRestored(t *testing.T) {

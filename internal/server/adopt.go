@@ -19,6 +19,9 @@ const followEvery = time.Second
 
 // openBucketLog opens the node's own log in storage.bucket.
 func (s *Server) openBucketLog(ctx context.Context) (err error) {
+	if _, err := Check(ctx, s.cfg); err != nil { // before it takes a log from a node that can run it
+		return err
+	}
 	at, _ := bucket.Parse(s.cfg.Storage.Bucket.Reveal()) // the config has checked it
 	at.Key = path.Join(at.Key, s.cfg.Cluster.Name)
 	client := new(bucket.Client)
