@@ -23,6 +23,10 @@ import (
 	"github.com/hotfootdb/hotfoot/ingress"
 	"github.com/hotfootdb/hotfoot/ingress/claim/claimtest"
 	"github.com/hotfootdb/hotfoot/proto"
+	"github.com/hotfootdb/hotfoot/storage"
+	"github.com/hotfootdb/hotfoot/storage/bucketlog/buckettest"
+	"github.com/hotfootdb/hotfoot/storage/storagetest"
+	"github.com/hotfootdb/hotfoot/storage/vfs"
 )
 
 // member is a node of a cluster with a bucket. Its log goes on answering the others when its port does not, as if adopted.
@@ -41,8 +45,10 @@ func (m *member) Await(context.Context) error {
 	return nil
 }
 
-func join(t *testing.T, c *claimtest.Cluster) *member {
-	m := &member{node: start(t)}
+func join(t *testing.T, c *claimtest.Cluster) *member { return joinAs(c, start(t)) }
+
+func joinAs(c *claimtest.Cluster, n *node) *member {
+	m := &member{node: n}
 	m.log = c.Join(m.Pipeline.Store)
 	m.Pipeline.Claims = m.log.Claims
 	m.Failover = &ingress.Failover{
@@ -99,6 +105,35 @@ func TestAKeySentToEveryNodeAtOnceIsStoredOnceWhileNodesJoin(t *testing.T) {
 	require.Contains(t, last.post("\xfe1", `{"id":101}`).Body.String(), `"duplicate":true`, "its own log knows this one")
 	require.Equal(t, http.StatusOK, last.post("", `{"id":103}`).Code)
 	require.Equal(t, []int64{101, 103}, ids(last))
+}
+
+func TestAKeyInDoubtIsKeptFromOtherNodesUntilItsOutcomeIsKnown(t *testing.T) {
+	t.Parallel() // it waits for the store to give up on its bucket
+	var cut atomic.Bool
+	n := start(t)
+	n.Pipeline.Store = storagetest.OpenWith(t, storage.Options{
+		Dir: "/data", FS: vfs.NewMem(), Tables: []storage.TableConfig{table("log", "event")}, Owner: "a",
+		Bucket: buckettest.New().Through(func(_ context.Context, _, _ string, serve func() error) error {
+			if err := serve(); !cut.Load() {
+				return err
+			}
+			return errors.New("the reply was lost")
+		}),
+	})
+	var c claimtest.Cluster
+	cutOff, other := joinAs(&c, n), join(t, &c)
+	cut.Store(true)
+	defer cut.Store(false)
+	for i, key := range []string{"in doubt", "refused"} {
+		w := cutOff.post(key, fmt.Sprintf(`{"id":%d}`, i))
+		require.Equal(t, http.StatusServiceUnavailable, w.Code)
+		require.Equal(t, key == "in doubt", strings.Contains(w.Body.String(), `"outcome":"unknown"`), w.Body)
+	}
+	require.Equal(t, http.StatusOK, other.post("refused", `{"id":1}`).Code)
+	time.AfterFunc(200*time.Millisecond, func() { cut.Store(false) })
+	require.Eventually(t, func() bool { return other.post("in doubt", `{"id":0}`).Code == http.StatusOK }, time.Minute, time.Millisecond)
+	require.Equal(t, []int64{0}, ids(cutOff))
+	require.Equal(t, []int64{1}, ids(other))
 }
 
 func TestNumberedKeysAreKnownOnEveryNode(t *testing.T) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,7 +71,7 @@ it follows that node's log to a new owner, and --node names a log wherever it is
 	return cmd
 }
 
-func tail(ctx context.Context, t *target, sub client.Subscription, positions bool, stdout, stderr io.Writer) error {
+func tail(ctx context.Context, t *target, sub client.Subscription, positions bool, stdout, stderr io.Writer) (err error) {
 	const patience = 2 * time.Second // the client waits far longer for a node, and in silence
 	c, err := t.client(ctx)
 	if err != nil {
@@ -81,6 +82,26 @@ func tail(ctx context.Context, t *target, sub client.Subscription, positions boo
 		fmt.Fprintln(stderr, "hotfoot: waiting for the node to answer; if it serves TLS, pass --tls or --ca")
 	})
 	defer waiting.Stop()
+
+	// Acknowledgements go on beside the printing, since with a bucket each takes a while. Only the latest matters.
+	printed, acking := make(chan *client.Rows, 1), make(chan error, 1)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		defer close(acking)
+		for rows := range printed {
+			// What has been printed is acknowledged even after an interrupt, or it would be printed again.
+			if err := rows.Ack(context.WithoutCancel(ctx)); err != nil {
+				acking <- err
+				stop()
+				return
+			}
+		}
+	}()
+	defer func() {
+		close(printed)
+		err = cmp.Or(<-acking, err)
+	}()
 
 	out, acked := bufio.NewWriter(stdout), int64(-1)
 	var text []byte
@@ -105,10 +126,11 @@ func tail(ctx context.Context, t *target, sub client.Subscription, positions boo
 			return err
 		}
 		if sub.Cursor != "" && rows.Next > acked {
-			// What has been printed is acknowledged even after an interrupt, or it would be printed again.
-			if err := rows.Ack(context.WithoutCancel(ctx)); err != nil {
-				return err
+			select {
+			case <-printed:
+			default:
 			}
+			printed <- rows
 			acked = rows.Next
 		}
 	}

@@ -2,7 +2,7 @@
 //
 // A mark lives in the log that has its rows. Input that may reach any node, such as a caller's idempotency key, a
 // queue's message or a file, is therefore claimed before it is stored: the writer notes its names in memory, and then
-// asks every log whether it holds one of them too, and what its marks say. It keeps the names until its commit ends.
+// asks every log whether it holds one of them too, and what its marks say. It keeps the names until its commit's outcome is known.
 //
 // Of two writers, the later to note a name meets either the other's note or its mark. A note is lost only with its
 // log's ownership, and a former owner can commit nothing more. So safety needs no clock, and nothing moves when logs
@@ -51,8 +51,9 @@ type Claims struct {
 	store   *storage.Store
 	cluster Cluster
 
-	mu   sync.Mutex
-	held map[uint64]bool
+	mu      sync.Mutex
+	held    map[uint64]bool
+	inDoubt []uint64 // held names that were let go while a commit may still have been on its way to the bucket
 }
 
 // New adds the operations that claims need to a log's cluster.
@@ -90,12 +91,25 @@ func (c *Claims) holds(names []uint64) bool {
 }
 
 func (c *Claims) holdsLocked(names []uint64) bool {
+	if len(c.inDoubt) > 0 && c.store.MarksKnown() == nil {
+		c.drop(c.inDoubt)
+		c.inDoubt = nil
+	}
 	return slices.ContainsFunc(names, func(name uint64) bool { return c.held[name] })
 }
 
-func (c *Claims) release(names []uint64) {
+// release lets go of names: at once, or if a commit was made under them, when the marks are sure to show it.
+func (c *Claims) release(names []uint64, used bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if used && c.store.MarksKnown() != nil {
+		c.inDoubt = append(c.inDoubt, names...)
+	} else {
+		c.drop(names)
+	}
+}
+
+func (c *Claims) drop(names []uint64) {
 	for _, name := range names {
 		delete(c.held, name)
 	}
@@ -125,16 +139,11 @@ func (q Question[In, Out]) Register(c *Claims) {
 		if err := json.Unmarshal(body, &r); err != nil {
 			return nil, err
 		}
-		// The order matters: a holder's commit ends, perhaps in doubt, before it lets go.
-		own := r.From == c.store.ID()
-		if !own && c.holds(r.Names) {
-			return json.Marshal(reply[Out]{Held: true})
-		}
-		if err := c.store.MarksKnown(); err != nil {
-			return nil, err
-		}
-		if own {
+		switch {
+		case r.From == c.store.ID():
 			return json.Marshal(reply[Out]{})
+		case c.holds(r.Names): // before the marks are read, since a holder commits before it lets go
+			return json.Marshal(reply[Out]{Held: true})
 		}
 		return json.Marshal(reply[Out]{Out: new(q.Answer(c.store, r.In))})
 	})
@@ -148,11 +157,14 @@ func (q Question[In, Out]) Claim(ctx context.Context, c *Claims, patience time.D
 		return nil, nil, err
 	}
 	for pause, whole := firstPause, time.Now(); ; pause = min(2*pause, longestPause) {
+		if err := c.store.MarksKnown(); err != nil { // it could commit nothing, and would only keep the names from others
+			return nil, nil, fmt.Errorf("%w: %v", ErrUnavailable, err) //nolint:errorlint // this write is not in doubt
+		}
 		if err = errHeld; c.note(names) {
 			if answers, err = q.ask(ctx, c, body); err == nil {
-				return answers, sync.OnceFunc(func() { c.release(names) }), nil
+				return answers, sync.OnceFunc(func() { c.release(names, true) }), nil
 			}
-			c.release(names) // two that meet both step back, and the pause's jitter lets one go first
+			c.release(names, false) // two that meet both step back, and the pause's jitter lets one go first
 		}
 		if errors.Is(err, errHeld) {
 			whole = time.Now()

@@ -15,14 +15,12 @@ import (
 	"github.com/hotfootdb/hotfoot/proto"
 )
 
-// openClaims has a log in a bucket share its marks with the others. Without a bucket it returns nil.
+// openClaims has a log share its marks with the others. One with no bucket only answers, for the
+// sake of nodes that have already been given theirs, and the result is then nil.
 func (s *Server) openClaims() *ingress.Failover {
+	claims := claim.New(s.store, everyLog{s.node})
+	nats.Register(claims)
 	place, _, _ := strings.Cut(s.cfg.Storage.Bucket.Reveal(), "?") // the rest may be a secret
-	if place == "" {
-		return nil
-	}
-	s.pipeline.Claims = claim.New(s.store, everyLog{s.node})
-	nats.Register(s.pipeline.Claims)
 	name := fmt.Sprintf("%.16x", sha256.Sum256([]byte(strings.TrimRight(place, "/")+" "+s.cfg.Cluster.Name)))
 	f := &ingress.Failover{Store: s.store, Cluster: everyLog{s.node}, Name: name, Owners: func() (logs []*proto.LogOwner) {
 		for _, m := range s.node.Statuses() {
@@ -31,7 +29,10 @@ func (s *Server) openClaims() *ingress.Failover {
 		return logs
 	}}
 	f.State = func() ingress.State { return s.state }
-	f.Register()
+	if f.Register(); place == "" {
+		return nil
+	}
+	s.pipeline.Claims = claims
 	return f
 }
 
