@@ -35,12 +35,16 @@ tables:
   uploads: {}
 state:
   users: {from: eventlog, key: user, mutate: {$increment: {events: 1, wait_ms: latency}}}
+rollups:
+  hourly: {from: eventlog, every: 1h, values: {events: count(*), users: approx_distinct(user)}}
 `
 
 var demoQueries = []string{
 	"SELECT event, count(*) AS events, round(avg(latency)) AS latency_ms\n  FROM eventlog GROUP BY event ORDER BY events DESC",
 	"SELECT country, round(sum(amount), 2) AS revenue\n  FROM eventlog WHERE event = 'purchase' GROUP BY country ORDER BY revenue DESC LIMIT 3",
 	"SELECT time::DATE AS day, count(*) AS events -- the lake and the newest rows, as one table\n  FROM history.eventlog GROUP BY day ORDER BY day",
+	"SELECT time, events, users, bar(events, 0, 400, 30) AS chart -- a rollup, which outlives its events\n" +
+		"  FROM hourly WHERE time < current_date ORDER BY time DESC LIMIT 24",
 	"SELECT key, document -- a state table, kept from the same events\n  FROM users ORDER BY (document->>'events')::INT DESC LIMIT 3",
 }
 
@@ -148,6 +152,7 @@ The console is at http://%[1]s/ and the lake fills %[2]s.
 Try these in another terminal:
 %[3]s  %[4]s sql 'select * from eventlog order by time desc limit 5'
   %[4]s sql 'select count(*), min(time) from history.eventlog'
+  %[4]s sql 'from hourly order by time desc limit 3'
   %[4]s state get users user-1
   %[4]s tail eventlog
   %[4]s ingest --table uploads FILE.csv
@@ -167,7 +172,7 @@ func (d *demo) fillLake(ctx context.Context, c *client.Client, shop *shop) error
 	d.logLevel.Set(slog.LevelError) // or else the node warns that an operator has emptied the table
 	defer d.logLevel.Set(slog.LevelWarn)
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(100 * time.Millisecond) {
-		// It is refused until the sink and the state table have every row.
+		// It is refused until the sink, the state table and the rollup have every row.
 		err := d.node.call(ctx, http.MethodPost, "/v1/tables/"+admin.TruncateTable, admin.TableChange{Table: config.DefaultTable}, nil)
 		if err == nil || ctx.Err() != nil || time.Now().After(deadline) {
 			return err

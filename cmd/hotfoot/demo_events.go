@@ -47,11 +47,12 @@ func (s *shop) send(ctx context.Context, c *client.Client, duration time.Duratio
 	return nil
 }
 
-// past returns a few thousand events for each of the days before now.
+// past returns a few thousand events for each of the days before now, with most around noon.
 func (s *shop) past(now time.Time) (events []client.Event) {
 	const day = 24 * time.Hour
-	for at := now.Truncate(day).Add(-demoDays * day); at.Before(now.Truncate(day)); at = at.Add(time.Duration(s.rng.Int64N(int64(time.Minute)))) {
-		events = append(events, s.event(at))
+	for at := now.Truncate(day).Add(-demoDays * day); at.Before(now.Truncate(day)); {
+		busy := 1 - 0.7*math.Cos(2*math.Pi*float64(at.Sub(at.Truncate(day)))/float64(day))
+		events, at = append(events, s.event(at)), at.Add(time.Duration(s.rng.Float64()/busy*float64(40*time.Second)))
 	}
 	return events
 }
