@@ -176,6 +176,8 @@ state:
         grain.maps.notes:put(text, true)
         return grain.value.balance
       end
+rollups:
+  paid: {from: transfers, every: 1h, by: [user], values: {n: count(*), cents: sum(cents), top_fee: max(fee)}}
 `
 
 func sendTransfers(t *testing.T, c *client.Client, n int) error {
@@ -251,6 +253,10 @@ func TestStateJoinsEventsInTrino(t *testing.T) {
 	require.NoError(t, sendTransfers(t, dial(t, node), 2000))
 	awaitState(t, node)
 	sql := sharedTrino(t).AddCatalog(t, testenv.TrinoThrift(node.ThriftPort), "data")
+
+	require.Equal(t, sql.Rows(t, `SELECT user, count(*), sum(cents), max(fee) FROM transfers GROUP BY 1 ORDER BY 1`),
+		sql.Rows(t, `SELECT user, sum(n), sum(cents), max(top_fee) FROM paid WHERE time > TIMESTAMP '2020-01-01' GROUP BY 1 ORDER BY 1`))
+	require.Empty(t, sql.Rows(t, `SELECT * FROM paid WHERE time < TIMESTAMP '2020-01-01'`))
 
 	const join = `SELECT count(*), sum(CAST(json_extract_scalar(s.document, '$.n') AS bigint)) FROM transfers t JOIN spend s ON s.key = t.user`
 	require.Contains(t, fmt.Sprint(sql.Rows(t, "EXPLAIN "+join)), "IndexJoin")
