@@ -193,7 +193,8 @@ func (c *sqlClient) printJSONLines(out *bufio.Writer, rows *jsonrows.Reader) err
 			name = fmt.Sprintf("%s_%d", column.Name, n)
 		}
 		taken[name] = true
-		keys[i], _ = json.Marshal(name) // a string cannot fail
+		quoted, _ := json.Marshal(name) // a string cannot fail
+		keys[i] = fmt.Appendf(nil, "%c%s:", "{,"[min(i, 1)], quoted)
 	}
 	var line bytes.Buffer
 	for {
@@ -203,14 +204,13 @@ func (c *sqlClient) printJSONLines(out *bufio.Writer, rows *jsonrows.Reader) err
 		}
 		line.Reset()
 		for i, value := range row {
-			line.WriteByte("{,"[min(i, 1)])
 			line.Write(keys[i])
-			line.WriteByte(':')
 			if rows.Columns[i].Type != "JSON" || json.Compact(&line, []byte(cellText(value))) != nil {
 				line.Write(value)
 			}
 		}
-		if _, err := out.WriteString(harmlessJSON(line.String()) + "}\n"); err != nil {
+		_, _ = out.WriteString(harmlessJSON(line.String())) // out keeps a failure
+		if _, err := out.WriteString("}\n"); err != nil {
 			return err
 		}
 	}

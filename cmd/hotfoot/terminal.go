@@ -19,7 +19,11 @@ func isHarmful(r rune) bool {
 }
 
 func escapeHarmful(s string, escape func(rune) string) string {
-	if !strings.ContainsFunc(s, isHarmful) {
+	plain := 0 // an export is nearly all printable ASCII
+	for plain < len(s) && s[plain]-' ' < 0x7f-' ' {
+		plain++
+	}
+	if !strings.ContainsFunc(s[plain:], isHarmful) {
 		return s
 	}
 	var out strings.Builder
