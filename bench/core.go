@@ -81,8 +81,9 @@ func (r *run) paceUnderDashboards(eventsPerSecond float64) float64 {
 
 // measureBulk sends the bulk workload to a new node, queries it and stops it. It returns the events a second.
 func (r *run) measureBulk(system string, n *testenv.Node) float64 {
+	idle := r.cpu(n.Process)
 	speed := float64(r.events) / r.send(n.GRPCPort, bulkConnections, r.bulk)
-	ingesting, peak := r.settle(n.Process), r.peakMiB(n.Process)
+	ingesting, peak := r.settle(n.Process)-idle, r.peakMiB(n.Process)
 	r.expectRows(n, config.DefaultTable, r.events)
 	r.record(eventsPerSecond, system, speed)
 	r.measureQueries(system, n)

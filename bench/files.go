@@ -35,6 +35,7 @@ func measureFiles(r *run) {
 // measureLoad counts the CPU of `hotfoot ingest` and the server together.
 func (r *run) measureLoad(system, path string, events int) {
 	n := testenv.StartNode(r, "")
+	idle := r.cpu(n.Process)
 	client := n.Command("ingest", "--table", config.DefaultTable, path)
 	seconds, _ := drive(1, 1, func(int, int) error { // Run reports failure
 		testenv.Run(r, client)
@@ -43,7 +44,7 @@ func (r *run) measureLoad(system, path string, events int) {
 	r.expectRows(n, config.DefaultTable, events)
 	peak := r.peakMiB(n.Process)
 	n.Stop()
-	cpu := r.cpu(n.Process) + (client.ProcessState.UserTime() + client.ProcessState.SystemTime()).Seconds()
+	cpu := r.cpu(n.Process) - idle + (client.ProcessState.UserTime() + client.ProcessState.SystemTime()).Seconds()
 	r.record(eventsPerSecond, system, float64(events)/seconds)
 	r.record(cpuPerMillion, system, cpu/float64(events)*1e6)
 	r.record(peakMemory, system, peak)

@@ -17,6 +17,7 @@ import (
 func measureFlight(r *run) {
 	records := r.arrowRecords()
 	n := testenv.StartNode(r, "")
+	idle := r.cpu(n.Process)
 	clients := make([]*flightsql.Client, bulkConnections)
 	for i := range clients {
 		clients[i] = r.flight(n)
@@ -28,7 +29,7 @@ func measureFlight(r *run) {
 	r.expectRows(n, config.DefaultTable, r.events)
 	n.Stop()
 	r.record(eventsPerSecond, flightLoad, float64(r.events)/seconds)
-	r.record(cpuPerMillion, flightLoad, r.perMillion(r.cpu(n.Process)))
+	r.record(cpuPerMillion, flightLoad, r.perMillion(r.cpu(n.Process)-idle))
 }
 
 // arrowRecords has a node of its own turn the clickstream into Arrow, with plain strings as a data frame has them.

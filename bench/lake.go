@@ -14,16 +14,17 @@ const (
 	withORC     = "with an ORC file sink"
 )
 
-// bulkCost sends the bulk workload, calls finish, stops the node and records its whole CPU time.
+// bulkCost sends the bulk workload, calls finish, stops the node and records its CPU time since it was ready.
 func (r *run) bulkCost(system, config string, finish func(*run, *testenv.Node)) {
 	r.do(func(r *run) {
 		n := testenv.StartNode(r, config)
+		idle := r.cpu(n.Process)
 		r.record(eventsPerSecond, system, float64(r.events)/r.send(n.GRPCPort, bulkConnections, r.bulk))
 		if finish != nil {
 			finish(r, n)
 		}
 		n.Stop()
-		r.record(cpuPerMillion, system, r.perMillion(r.cpu(n.Process)))
+		r.record(cpuPerMillion, system, r.perMillion(r.cpu(n.Process)-idle))
 	})
 }
 

@@ -69,8 +69,10 @@ func measureKafka(r *run) {
 	r.drainQueue(kafkaLoad, fmt.Sprintf("writers: {kafka: {brokers: [%q], topics: [{topic: events, table: %s}]}}", brokers.ListenAddrs()[0], config.DefaultTable), nil)
 }
 
-// drainQueue starts a node on a queue that holds the workload, and records the node's whole CPU time.
+// drainQueue starts a node on a queue that holds the workload, and records the node's CPU time, less that of starting.
 func (r *run) drainQueue(system, yaml string, env []string) {
+	var idle float64 // of another node, since this one starts on the queue before it is ready
+	r.do(func(r *run) { idle = r.cpu(testenv.StartNode(r, "").Process) })
 	n := testenv.NewNode(r).Configure(yaml)
 	n.Env = env
 	n.Start()
@@ -91,5 +93,5 @@ func (r *run) drainQueue(system, yaml string, env []string) {
 	r.record(peakMemory, system, r.peakMiB(n.Process))
 	r.expectRows(n, config.DefaultTable, r.events)
 	n.Stop()
-	r.record(cpuPerMillion, system, r.perMillion(r.cpu(n.Process)))
+	r.record(cpuPerMillion, system, r.perMillion(r.cpu(n.Process)-idle))
 }

@@ -80,12 +80,13 @@ func (r *run) measureShape(s shape) {
 		fmt.Fprintf(&yaml, "%s: {}, ", table(i))
 	}
 	n := testenv.StartNode(r, "tables: {"+yaml.String()+"}")
+	idle := r.cpu(n.Process)
 	seconds := r.sendTo(proto.Ingress_IngestWithTable_FullMethodName, n.GRPCPort, bulkConnections, requests)
 	r.expectRows(n, table(0), int(rows.Load())/len(requests)*((len(requests)+s.tables-1)/s.tables))
 	peak := r.peakMiB(n.Process)
 	n.Stop()
 	r.record(eventsPerSecond, s.name, float64(rows.Load())/seconds)
-	r.record(cpuPerGB, s.name, r.cpu(n.Process)/float64(bytes.Load())*1e9)
+	r.record(cpuPerGB, s.name, (r.cpu(n.Process)-idle)/float64(bytes.Load())*1e9)
 	r.record(peakMemory, s.name, peak)
 }
 

@@ -79,11 +79,12 @@ func (l *load) bodies(rows int, write fileWriter) [][]byte {
 
 func (r *run) measurePosts(system, media string, write fileWriter) {
 	bodies, n := r.bodies(bulkRows, write), testenv.StartNode(r, "")
+	idle := r.cpu(n.Process)
 	r.record(eventsPerSecond, system, float64(r.events)/r.post(n, eventsPath, media, bodies))
 	r.record(peakMemory, system, r.peakMiB(n.Process))
 	r.expectRows(n, config.DefaultTable, r.events)
 	n.Stop()
-	r.record(cpuPerMillion, system, r.perMillion(r.cpu(n.Process)))
+	r.record(cpuPerMillion, system, r.perMillion(r.cpu(n.Process)-idle))
 }
 
 func (r *run) measureInserts(system string, d *dataset, format string, write fileWriter) *clickHouse {
