@@ -92,6 +92,9 @@ var (
 	stateParked     = gauge("state_parked_keys", "Keys that wait to be retried or skipped, on all nodes.", "table")
 	stateWaiting    = gauge("state_waiting_inputs", "Inputs that wait in the state store for a slow key's turn or for other logs, on all nodes.", "table")
 	stateTimers     = gauge("state_timers", "Timers that are set in a state table, on all nodes.", "table")
+	stateKeyless    = counter("state_keyless_events_total", "Events on this node that a state table has passed over for want of a key, since it was last rebuilt.", "table")
+	rollupGroups    = gauge("rollup_groups", "Rows in a rollup, on all nodes. Its lag is among those of the state tables.", "table")
+	rollupLeftOut   = counter("rollup_left_out_events_total", "Events that a rollup has left out, on all nodes, by reason: expired (their bucket had) or failed (the filter did).", "table", "reason")
 	stateFailing    = gauge("state_failing", "1 while an error holds up a state table on this node, or another log its timers; the status gives the error.", "table")
 
 	sqlSeconds    = seconds(0.001, 4, 9)("sql_seconds", "Time from a statement's arrival over HTTP or Flight SQL to its last row.", "outcome")

@@ -161,10 +161,17 @@ func (p Parts) state(add sample) {
 		s := t.Status()
 		add(stateLagRows, float64(s.LagRows), s.Name)
 		add(stateLagSeconds, s.LagSeconds, s.Name)
+		add(stateFailing, oneIf(s.LastError != ""), s.Name)
+		if r := s.Rollup; r != nil {
+			add(rollupGroups, float64(r.Groups), s.Name)
+			add(rollupLeftOut, float64(r.Expired), s.Name, "expired")
+			add(rollupLeftOut, float64(r.Failed), s.Name, "failed")
+			continue
+		}
+		add(stateKeyless, float64(s.Keyless), s.Name)
 		add(stateDocuments, float64(s.Documents), s.Name)
 		add(stateParked, float64(s.Parked), s.Name)
 		add(stateWaiting, float64(s.Waiting), s.Name)
 		add(stateTimers, float64(s.Timers), s.Name)
-		add(stateFailing, oneIf(s.LastError != ""), s.Name)
 	}
 }
