@@ -40,11 +40,15 @@ const (
 )
 
 var scenes = map[string]scene{
-	"README.md":          {files: map[string]string{"events.csv": sampleCSV}},
-	"cluster.md":         {ownConfig: true},
-	"security.md":        {ownConfig: true, env: []string{"CHECKOUT_TOKEN=checkout-secret", "ADMIN_TOKEN=admin-secret"}},
-	"configuration.md":   {ownConfig: true},
-	"console.md":         {files: map[string]string{"orders.csv": "day,n\n03/04/2024,1\n"}},
+	"README.md":        {files: map[string]string{"events.csv": sampleCSV}},
+	"cluster.md":       {ownConfig: true},
+	"security.md":      {ownConfig: true, env: []string{"CHECKOUT_TOKEN=checkout-secret", "ADMIN_TOKEN=admin-secret"}},
+	"configuration.md": {ownConfig: true},
+	"console.md":       {files: map[string]string{"orders.csv": "day,n\n03/04/2024,1\n"}},
+	"deleting.md": {ownConfig: true, before: []string{
+		`curl localhost:8081/v1/events/eventlog -d '[{"time": 1, "customer": "ana"}, {"time": 2, "customer": "bo"}, {"time": 3, "customer": "ana"}]'`,
+		`until curl -s localhost:8081/v1/cursors | grep -q '"lag_rows":0'; do sleep 0.1; done`,
+	}},
 	"getting-started.md": {ownConfig: true, after: "find lake/data/eventlog -name '*.parquet' | grep ."},
 	"history.md":         {ownConfig: true},
 	"iceberg.md":         {ownConfig: true},

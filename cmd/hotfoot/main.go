@@ -51,7 +51,7 @@ func rootCommand() *cobra.Command {
 	add("use", nil, demoCommand(), initCommand())
 	add("use", t.addConfigFlag, serveCommand(t))
 	add("use", t.addClientFlags, ingestCommand(t), sqlCommand(t), tailCommand(t), stateCommand(t))
-	add("operate", t.addClientFlags, statusCommand(t), reloadCommand(t), queryCommand(t), tableCommand(t), columnCommand(t), cursorCommand(t), rejectedCommand(t), nodeCommand(t))
+	add("operate", t.addClientFlags, statusCommand(t), reloadCommand(t), queryCommand(t), tableCommand(t), columnCommand(t), deleteCommand(t), cursorCommand(t), rejectedCommand(t), nodeCommand(t))
 	add("operate", t.addConfigFlag, checkCommand(t), verifyCommand(t), resetCommand(t))
 	add("", nil, versionCommand())
 	root.SetFlagErrorFunc(withUsage)

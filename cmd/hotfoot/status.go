@@ -79,6 +79,10 @@ func printStatus(out io.Writer, body []byte) error {
 		fmt.Fprintln(out)
 		err = errors.Join(err, printStateTables(out, s.State))
 	}
+	if len(s.Deletions) > 0 {
+		fmt.Fprintln(out)
+		err = errors.Join(err, printDeletions(out, s.Deletions))
+	}
 	return err
 }
 

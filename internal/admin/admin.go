@@ -15,9 +15,11 @@ import (
 	"github.com/hotfootdb/hotfoot/config"
 	"github.com/hotfootdb/hotfoot/ingress"
 	"github.com/hotfootdb/hotfoot/ingress/queue"
+	"github.com/hotfootdb/hotfoot/internal/admin/erase"
 	"github.com/hotfootdb/hotfoot/internal/auth"
 	"github.com/hotfootdb/hotfoot/internal/cluster"
 	"github.com/hotfootdb/hotfoot/internal/state"
+	"github.com/hotfootdb/hotfoot/internal/table/history"
 	"github.com/hotfootdb/hotfoot/internal/transport"
 	"github.com/hotfootdb/hotfoot/sink/iceberg"
 	"github.com/hotfootdb/hotfoot/storage"
@@ -33,7 +35,10 @@ type Admin struct {
 	Node     *cluster.Node
 	Pipeline *ingress.Pipeline
 	State    *state.Engine
+	Catalog  *history.Catalog
 	Log      *slog.Logger
+
+	ForgetSQL func(context.Context) error // as in erase.Parts
 
 	Host    *Admin                  // of the node's own log, if this one's is adopted
 	Adopted func(log string) *Admin // of a log that the node owns, or nil
@@ -49,6 +54,8 @@ type Admin struct {
 	moving sync.RWMutex
 
 	lakeIdentity cluster.Operation[lakeOf, iceberg.Identity]
+
+	eraser *erase.Eraser
 
 	rejectsMu sync.Mutex
 	rejects   *queue.Rejects // nil until the store has the table
@@ -72,6 +79,7 @@ func (a *Admin) Register(web *transport.HTTP) error {
 	web.Handle("POST /v1/tables/{action}", auth.Admin, a.changeTables())
 	web.HandleNodeWide("POST /v1/reload", auth.Admin, a.reloadNodes())
 	a.registerLakes(web)
+	a.registerDeletions(web)
 	return a.registerRejected(web)
 }
 

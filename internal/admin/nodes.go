@@ -13,6 +13,7 @@ import (
 	"github.com/hotfootdb/hotfoot/compact"
 	"github.com/hotfootdb/hotfoot/config"
 	"github.com/hotfootdb/hotfoot/ingress/queue"
+	"github.com/hotfootdb/hotfoot/internal/admin/erase"
 	"github.com/hotfootdb/hotfoot/internal/auth"
 	"github.com/hotfootdb/hotfoot/internal/cluster"
 	"github.com/hotfootdb/hotfoot/internal/transport"
@@ -40,12 +41,13 @@ type Held struct {
 // report is what a node tells the others every second.
 type report struct {
 	Held
-	Failing []compact.Status
+	Failing   []compact.Status
+	Deletions []erase.Progress `json:",omitempty"`
 }
 
 // Report returns this node's report, for cluster.Options.
 func (a *Admin) Report() []byte {
-	var r report
+	r := report{Deletions: a.eraser.Jobs()}
 	for _, t := range a.Store.AllStored() {
 		if t.Name() == config.LogsTable {
 			continue
@@ -144,6 +146,9 @@ func (a *Admin) Holding(ctx context.Context) string {
 		if s := d.Status(); s.LagRows == 0 && d.Unfinished() {
 			held = append(held, fmt.Sprintf("replayed rows of %s for %s", s.Table, s.Name))
 		}
+	}
+	for _, p := range a.eraser.Jobs() {
+		held = append(held, "a deletion from "+p.Table)
 	}
 	if slices.ContainsFunc(a.Current().Sources, func(m *queue.Monitor) bool { return m.Status().State != queue.Paused }) {
 		held = append(held, "messages from a queue")

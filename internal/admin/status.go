@@ -8,6 +8,7 @@ import (
 
 	"github.com/hotfootdb/hotfoot/column"
 	"github.com/hotfootdb/hotfoot/ingress/queue"
+	"github.com/hotfootdb/hotfoot/internal/admin/erase"
 	"github.com/hotfootdb/hotfoot/internal/auth"
 	"github.com/hotfootdb/hotfoot/internal/cluster"
 	"github.com/hotfootdb/hotfoot/internal/state"
@@ -27,6 +28,8 @@ type Status struct {
 	Cursors  []CursorStatus   `json:"cursors"`
 	Sources  []queue.Status   `json:"sources"`
 	State    []state.Status   `json:"state,omitempty"`
+
+	Deletions []erase.Progress `json:"deletions,omitempty"` // that have yet to finish, on any node
 }
 
 // TableStatus is a table of a Status. It counts the rows of one node.
@@ -86,7 +89,7 @@ func (a *Admin) status(ctx context.Context) Status {
 	st := a.Store.Stats()
 	s := Status{
 		Node: a.Store.ID(), Version: a.Version, Started: a.Started.UTC(), Storage: StorageStatus{st.FreeBytes, st.TotalBytes, st.MemoryBytes, st.MemoryLimit, a.bucketStatus()},
-		Nodes: a.nodes(ctx), Tables: a.tables(ctx), Cursors: a.cursors(ctx), Sources: []queue.Status{},
+		Nodes: a.nodes(ctx), Tables: a.tables(ctx), Cursors: a.cursors(ctx), Sources: []queue.Status{}, Deletions: a.deletions(ctx),
 	}
 	if err := a.Ready(); err != nil {
 		s.NotReady = err.Error()

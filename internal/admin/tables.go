@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/hotfootdb/hotfoot/column"
+	"github.com/hotfootdb/hotfoot/internal/admin/erase"
 	"github.com/hotfootdb/hotfoot/internal/auth"
 	"github.com/hotfootdb/hotfoot/internal/cluster"
 	"github.com/hotfootdb/hotfoot/internal/transport"
@@ -78,6 +79,9 @@ func (a *Admin) changeTables() http.HandlerFunc {
 	}
 }
 
+// refusals gives the HTTP status for an operation's error that another attempt would not mend.
+var refusals = map[codes.Code]int{codes.NotFound: http.StatusNotFound, codes.InvalidArgument: http.StatusBadRequest, codes.FailedPrecondition: http.StatusConflict}
+
 // checkThenAct runs an operation twice on every node, first as a check, so that one's refusal seldom comes after another has acted.
 func checkThenAct[Order any](w http.ResponseWriter, r *http.Request, operation cluster.Operation[Order, string], check, act Order) {
 	_, err := joinAnswers(operation.Each(r.Context(), check))
@@ -86,8 +90,7 @@ func checkThenAct[Order any](w http.ResponseWriter, r *http.Request, operation c
 		done, err = joinAnswers(operation.Each(context.WithoutCancel(r.Context()), act))
 	}
 	if err != nil {
-		known := map[codes.Code]int{codes.NotFound: http.StatusNotFound, codes.InvalidArgument: http.StatusBadRequest, codes.FailedPrecondition: http.StatusConflict}
-		transport.WriteError(w, cmp.Or(known[status.Code(err)], http.StatusServiceUnavailable), err)
+		transport.WriteError(w, cmp.Or(refusals[status.Code(err)], http.StatusServiceUnavailable), err)
 		return
 	}
 	transport.WriteJSON(w, http.StatusOK, TableChanged{done})
@@ -143,6 +146,8 @@ func (c TableChange) check(store *storage.Store, action string) error {
 	switch {
 	case table == nil:
 		return fmt.Errorf("%w: %.100q", storage.ErrNoTable, c.Table)
+	case erase.Busy(table) != nil:
+		return erase.Busy(table)
 	case ofColumn && table.Schema().Index(c.Column) < 0:
 		return fmt.Errorf("%w: %.100q in table %s", storage.ErrNoColumn, c.Column, c.Table)
 	case !ofColumn && c.Column != "":

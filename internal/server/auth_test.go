@@ -97,6 +97,10 @@ func TestHTTPRoutesAdmitOnlyTheirScopeAndTables(t *testing.T) {
 		{"POST /v1/reload", `{}`, "admin"},
 		{"POST /v1/nodes/resume", `{}`, "admin"},
 		{"POST /v1/cursors/drop", `{"table":"b","name":"x"}`, "admin"},
+		{"POST /v1/deletions/count", `{"table":"a","where":""}`, "admin admin-a"},
+		{"POST /v1/deletions/count", `{"table":"b"}`, "admin"},
+		{"POST /v1/deletions", `{"table":"a"}`, "admin admin-a"},
+		{"POST /v1/deletions", `{"table":"b"}`, "admin"},
 		{"POST /v1/tables/truncate", `{"table":"a"}`, "admin admin-a"},
 		{"POST /v1/tables/truncate", `{"table":"b"}`, "admin"},
 	} {

@@ -62,6 +62,7 @@ type Server struct {
 	catalog   table.Catalog
 	subscribe *subscribe.Service
 	admin     *admin.Admin
+	forgetSQL func(context.Context) error // nil with no embedded engine
 }
 
 // Options is how a program runs a node. Any field may be left out.
@@ -129,9 +130,11 @@ func (s *Server) openAdmin(context.Context) error {
 	s.admin = &admin.Admin{
 		Version: Version(), Started: s.started, Ready: s.ready, Tokens: s.ports.Tokens, Store: s.store, Node: s.node,
 		Pipeline: s.pipeline, State: s.state, Log: s.log, Current: current, Load: s.options.Load, Prepare: s.prepare,
+		Catalog: s.history(), ForgetSQL: s.forgetSQL,
 		Adopted: func(id string) *admin.Admin { return cmp.Or(s.hosted(id), &Server{}).admin },
 	}
 	s.loop(intake, func(ctx context.Context) { s.admin.RunReloads(ctx, s.options.Hangup, s.options.Watch) })
+	s.loop(intake, s.admin.RunDeletions)
 	parts := telemetry.Parts{
 		Version: Version(), Ready: s.ready, Certificates: s.ports.Certificates, Store: s.store, Node: s.node, State: s.state, Subscriptions: s.subscribe,
 		Deliveries:   func() []*compact.Delivery { return current().Deliveries },

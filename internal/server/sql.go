@@ -49,6 +49,7 @@ func (s *Server) openSQL(context.Context) error {
 			return err
 		}
 		s.untilClose(embedded.Close)
+		s.forgetSQL = embedded.Forget
 		// Any one statement can use every core. Further turns only keep short ones from waiting behind long ones.
 		runner = query.Limit(embedded, max(8, runtime.GOMAXPROCS(0)), c.Timeout)
 	}
