@@ -63,6 +63,7 @@ var scenes = map[string]scene{
 	"sinks.md":           {ownConfig: true, before: []string{addClick}},
 	"scripts.md":         {ownConfig: true},
 	"sql.md":             {files: map[string]string{"report.sql": "from eventlog;"}, before: []string{addClick}},
+	"timers.md":          {ownConfig: true},
 	"subscribe.md":       {before: []string{addClick}},
 	"state.md": {
 		ownConfig: true, files: map[string]string{"changes.jsonl": `{"key": "visits", "delete": true}`},
