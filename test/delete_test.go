@@ -158,7 +158,7 @@ Type events to go on: hotfoot: not confirmed, so nothing was changed; a script c
 	require.Equal(t, []string{"0"}, csvRows(nodes[2], "select count(*) from rejected"))
 	require.Empty(t, filesWithErased(t, folders[1:]...))
 	var inLake []string
-	for _, row := range pyiceberg(t, nodes[0], "events", "true") {
+	for _, row := range pyiceberg(t, nodes[0], "events", "true", "--sink", "lake") {
 		inLake = append(inLake, fmt.Sprint(row["n"]))
 	}
 	require.Equal(t, left, inLake)
@@ -179,7 +179,7 @@ Type events to go on: hotfoot: not confirmed, so nothing was changed; a script c
 		require.NoError(t, kept.Upkeep(t.Context(), false))
 	}
 	require.Empty(t, filesWithErased(t, lake))
-	require.Len(t, pyiceberg(t, nodes[0].Start(), "events", "true"), len(left))
+	require.Len(t, pyiceberg(t, nodes[0].Start(), "events", "true", "--sink", "lake"), len(left))
 }
 
 func TestDeleteClearsWhatIsSetAsideAndARebuildDoesNotBringItBack(t *testing.T) {
@@ -223,7 +223,9 @@ Deleted.
 	require.Equal(t, []string{"bo"}, csvRows(n, "select max(trim(customer)) as m from events"))
 	require.Equal(t, []string{"1,1"}, csvRows(n, "select count(*) as n, count(*) filter (body like '%few%') as few from rejected"))
 	require.Equal(t, `{"amount":1,"customer":"bo","event":"a"}`+"\n"+`{"amount":2,"customer":"bo","event":"b"}`+"\n", n.Run("tail", "events", "--last", "2", "--once"))
-	sums := func() string { return fmt.Sprint(csvRows(n, "select document->>'sum' as total from totals order by key")) }
+	sums := func() string {
+		return fmt.Sprint(csvRows(n, "select document->>'sum' as total from totals order by key"))
+	}
 	n.Until(t, "the key is no longer parked", func() bool { return sums() == "[101 2]" })
 	n.Run("state", "rebuild", "totals", "--yes")
 	n.Until(t, "the table is rebuilt", func() bool { return sums() == "[1 2]" })

@@ -42,10 +42,10 @@ func trinoIceberg(t *testing.T, n *testenv.Node, table string) testenv.Session {
 }
 
 // pyiceberg returns the rows of a table that match a filter, in the order of the column n.
-func pyiceberg(t *testing.T, n *testenv.Node, table, filter string) (rows []map[string]any) {
+func pyiceberg(t *testing.T, n *testenv.Node, table, filter string, flags ...string) (rows []map[string]any) {
 	python := filepath.Join(testenv.Conda(t, "pyiceberg=0.11.1", "pyarrow", "python=3.13"), "bin", "python")
 	cmd := exec.Command(python, "testdata/read_iceberg.py", filter)
-	cmd.Env, cmd.Stdin = append(os.Environ(), testenv.CloudEnv...), strings.NewReader(icebergSettings(n, "pyiceberg", table))
+	cmd.Env, cmd.Stdin = append(os.Environ(), testenv.CloudEnv...), strings.NewReader(icebergSettings(n, "pyiceberg", append(flags, table)...))
 	require.NoError(t, json.Unmarshal(testenv.Run(t, cmd), &rows))
 	return rows
 }

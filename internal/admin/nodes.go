@@ -141,14 +141,14 @@ func (a *Admin) Holding(ctx context.Context) string {
 				held = append(held, fmt.Sprintf("%d rows of %s for %s", c.Lag, t.Name(), c.Name))
 			}
 		}
+		if erase.Busy(t) != nil {
+			held = append(held, "a deletion from "+t.Name())
+		}
 	}
 	for _, d := range a.Current().Deliveries {
 		if s := d.Status(); s.LagRows == 0 && d.Unfinished() {
 			held = append(held, fmt.Sprintf("replayed rows of %s for %s", s.Table, s.Name))
 		}
-	}
-	for _, p := range a.eraser.Jobs() {
-		held = append(held, "a deletion from "+p.Table)
 	}
 	if slices.ContainsFunc(a.Current().Sources, func(m *queue.Monitor) bool { return m.Status().State != queue.Paused }) {
 		held = append(held, "messages from a queue")
