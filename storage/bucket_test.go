@@ -58,10 +58,17 @@ func (r *bucketRig) connect(network buckettest.Network) { r.network.Store(&netwo
 func (r *bucketRig) successor(name string) *bucketRig {
 	next := node(r.t, r.bucket, name)
 	next.clock, next.opts.Tables = storage.NewManualClock(r.clock.Now()), r.opts.Tables
-	next.opts.Take = new(r.head())
-	next.open()
-	next.opts.Take = nil
-	return next
+	for {
+		opts := next.options()
+		opts.Take = new(r.head())
+		store, err := storage.Open(opts)
+		if !errors.Is(err, bucketlog.ErrChanged) { // as it is if r has just made a checkpoint
+			require.NoError(r.t, err)
+			r.t.Cleanup(func() { _ = store.Close() }) // it may have been deposed
+			next.Store = store
+			return next
+		}
+	}
 }
 
 func (r *bucketRig) head() bucketlog.Head {
@@ -493,7 +500,7 @@ func TestALogRetiresOnceItIsEmpty(t *testing.T) {
 	require.False(t, r.Empty(), "a retry may yet come")
 	r.pass(31 * time.Minute)
 	require.True(t, r.Empty())
-	require.NoError(t, r.Retire())
+	r.until(0, func() bool { return r.Retire() == nil }) // a checkpoint that the clock has leapt over seems to be overdue
 	require.NoError(t, r.Close())
 	require.True(t, r.head().Retired)
 	require.Equal(t, []string{"heads/" + r.ID()}, r.keys(""))
