@@ -15,24 +15,46 @@ type keptRow struct {
 }
 
 // KeptRows returns a function like Row, whose values each go on showing their own row.
-// The batches must never change afterwards.
-func (vm *VM) KeptRows() func(b *column.Batch, index int) lua.LValue {
+// The batches must never change afterwards. Of the latest row, the numbers among some likely
+// fields are put in a table beforehand, from which a script reads them with no call to Go.
+func (vm *VM) KeptRows(likely []string) func(b *column.Batch, index int) lua.LValue {
+	var meta *lua.LTable
 	own := func(method lua.LGFunction) lua.LGFunction {
 		return func(l *lua.LState) int {
 			kept := l.CheckUserData(1).Value.(*keptRow)
 			vm.show(kept)
 			results := method(l)
-			kept.written = vm.row.written
+			if kept.written = vm.row.written; kept.written != nil {
+				kept.value.Metatable = meta
+			}
 			return results
 		}
 	}
-	meta := vm.metatable(map[string]lua.LGFunction{
+	methods := map[string]lua.LGFunction{
 		"__index": own(vm.rowIndex), "__newindex": own(vm.rowAssign), "__len": own(vm.rowLength), "__call": own(vm.rowPairs),
-	})
+	}
+	meta = vm.metatable(methods)
+	latest, latestMeta, numbers, values := new(keptRow), vm.metatable(methods), vm.L.CreateTable(0, len(likely)), make([]column.Values, len(likely))
+	latestMeta.RawSetString("__index", numbers)
+	numbers.Metatable = vm.metatable(map[string]lua.LGFunction{"__index": func(l *lua.LState) int {
+		vm.show(latest)
+		return vm.rowIndex(l)
+	}})
 	return func(b *column.Batch, index int) lua.LValue {
-		kept := &keptRow{batch: b, index: index}
-		kept.value.Value, kept.value.Metatable = kept, meta
-		return &kept.value
+		for i, name := range likely {
+			if b != latest.batch {
+				values[i] = b.Values(name)
+			}
+			number := lua.LNil
+			if v, slot := values[i].At(index); v != nil && (v.Type.IsInteger() || v.Type == column.Float64) {
+				number = vm.cell(v, slot)
+			}
+			numbers.RawSetString(name, number)
+		}
+		latest.value.Metatable = meta
+		latest = &keptRow{batch: b, index: index}
+		latest.value.Value, latest.value.Metatable = latest, latestMeta
+		return &latest.value
 	}
 }
 

@@ -22,9 +22,9 @@ func cpuTime(b *testing.B) time.Duration {
 }
 
 // BenchmarkEvents sums the sealed clickstream by its 100,000 users, into Pebble on a real disk. An
-// operation is about the events that gather between two rounds under full load. Give it -benchtime 6x.
+// operation is about the events that gather between two rounds under full load. Give it -benchtime 3x.
 func BenchmarkEvents(b *testing.B) {
-	const events = 500_000
+	const events = 1_300_000
 	for _, table := range []TableConfig{
 		mutating(b, "mutate", `{"$increment":{"total":"latency"}}`),
 		scripted(b, "lua", `function on_event(grain, event) grain.value.total = (grain.value.total or 0) + event.latency end`),

@@ -335,6 +335,16 @@ func TestLuaSeesTheSameWhateverTheBatches(t *testing.T) {
 	}
 }
 
+func TestAnEventThatIsKeptOrChangedShowsItsOwnNumbers(t *testing.T) {
+	n := start(t, scripted(t, "s", `function on_event(g, e)
+		g.value.log = (g.value.log or "") .. tostring(before and before()) .. ">" .. tostring(e.n) .. " "
+		if e.n == 2 then e.n = 20; g.value.log = g.value.log .. e.n .. " " end
+		before = function() return e.n end
+	end`))
+	n.add(column.Row{"user": "u", "n": int64(1)}, column.Row{"user": "u", "n": int64(2)}, column.Row{"user": "u"}, column.Row{"user": "u", "n": "x"}).settle()
+	require.Equal(t, `{"log":"nil>1 1>2 20 20>nil nil>x "}`, n.doc("s", "u"))
+}
+
 func TestATimeOrJSONInADocumentReadsTheSameWhateverTheBatches(t *testing.T) {
 	for stored, want := range map[string]string{"e.at": "string", "e.attrs": "table", "e": "table", "{e.at}": "table string"} {
 		n := start(t, scripted(t, "s", `function on_event(g, e)

@@ -13,12 +13,15 @@ import (
 
 // Lua returns the handler that a script defines with on_event(grain, event),
 // on_message(grain, message, sender), on_timer(grain, name) and action_NAME(grain, arguments).
-func Lua(s *script.Script) Handler { return luaHandler{s} }
+func Lua(s *script.Script) Handler { return luaHandler{s, LuaReads(s)} }
 
 // LuaReads returns TableConfig.Reads for a script that is never updated.
 func LuaReads(s *script.Script) []string { return s.Fields("on_event", 1) }
 
-type luaHandler struct{ script *script.Script }
+type luaHandler struct {
+	script *script.Script
+	likely []string // to be read of an event
+}
 
 func (h luaHandler) Handle(ctx context.Context, grains []Grain) ([]Effects, error) {
 	var s *session
@@ -31,7 +34,7 @@ func (h luaHandler) Handle(ctx context.Context, grains []Grain) ([]Effects, erro
 			if s = nil; err != nil {
 				return nil, err
 			}
-			s = newSession(ctx, vm)
+			s = newSession(ctx, vm, h.likely)
 		}
 		e := &effects[i]
 		if failed, err := s.run(&grains[i], e); err != nil {
@@ -72,8 +75,8 @@ type luaGrain struct {
 	maps    overlay
 }
 
-func newSession(ctx context.Context, vm *script.VM) *session {
-	s := &session{ctx: ctx, vm: vm, onEvent: vm.Func("on_event"), event: vm.KeptRows()}
+func newSession(ctx context.Context, vm *script.VM, likely []string) *session {
+	s := &session{ctx: ctx, vm: vm, onEvent: vm.Func("on_event"), event: vm.KeptRows(likely)}
 	s.fields = vm.L.SetFuncs(vm.L.CreateTable(0, 4), map[string]lua.LGFunction{"emit": s.luaEmit, "send": s.luaSend, "after": s.luaAfter})
 	s.fields.Metatable = s.metatable(vm.L.NewFunction(s.readField))
 	s.grainMeta, s.endedMeta = s.metatable(s.fields), s.metatable(vm.L.NewFunction(s.writeField)) // which refuses it
