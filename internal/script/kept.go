@@ -19,6 +19,7 @@ type keptRow struct {
 // fields are put in a table beforehand, from which a script reads them with no call to Go.
 func (vm *VM) KeptRows(likely []string) func(b *column.Batch, index int) lua.LValue {
 	var meta *lua.LTable
+	var spare []keptRow
 	own := func(method lua.LGFunction) lua.LGFunction {
 		return func(l *lua.LState) int {
 			kept := l.CheckUserData(1).Value.(*keptRow)
@@ -52,7 +53,11 @@ func (vm *VM) KeptRows(likely []string) func(b *column.Batch, index int) lua.LVa
 			numbers.RawSetString(name, number)
 		}
 		latest.value.Metatable = meta
-		latest = &keptRow{batch: b, index: index}
+		if len(spare) == 0 {
+			spare = make([]keptRow, 32)
+		}
+		latest, spare = &spare[0], spare[1:]
+		latest.batch, latest.index = b, index
 		latest.value.Value, latest.value.Metatable = latest, latestMeta
 		return &latest.value
 	}

@@ -217,10 +217,16 @@ func (t *Table) columns(schema column.Schema, whole bool) column.Schema {
 	if whole {
 		return schema
 	}
-	wanted := slices.Concat(t.config.Key.Columns(), []string{LineageColumn}, t.config.Reads)
-	return slices.DeleteFunc(slices.Clone(schema), func(f column.Field) bool {
-		return !slices.ContainsFunc(wanted, func(name string) bool { return column.BelongsTo(f.Name, name) })
-	})
+	return slices.DeleteFunc(slices.Clone(schema), func(f column.Field) bool { return !t.reads(f.Name) && !belongs(f.Name, t.config.Key.Columns()) })
+}
+
+// reads reports whether the table reads a column for more than its key.
+func (t *Table) reads(name string) bool {
+	return column.BelongsTo(name, LineageColumn) || belongs(name, t.config.Reads)
+}
+
+func belongs(name string, among []string) bool {
+	return slices.ContainsFunc(among, func(wanted string) bool { return column.BelongsTo(name, wanted) })
 }
 
 // feed cuts one ordered scan into rounds, since opening such a scan sorts a whole segment.
@@ -312,6 +318,7 @@ func (r *round) take(s *stretch) (int, error) {
 			}
 		}
 	}
+	read := &column.Batch{Rows: s.events.Rows, Columns: slices.DeleteFunc(slices.Clone(s.events.Columns), func(c column.Column) bool { return !r.reads(c.Name) })}
 	r.replayed, r.narrow = func(*column.Batch) bool { return s.replayed }, s.narrow
 	return inputs, r.deliver(len(groups), func(w *workspace, from, to int) []job {
 		own, times := w.rows[:0], w.times[:0]
@@ -324,7 +331,7 @@ func (r *round) take(s *stretch) (int, error) {
 		w.rows, w.times = own, times
 		jobs, inputs, batch := zeroed(&w.jobs, to-from), zeroed(&w.inputs, len(own)), s.events
 		if r.narrow { // a few columns are quicker to gather in one pass than to visit row by row
-			batch = s.events.Take(own)
+			batch = read.Take(own)
 			own = column.Sequence(own, len(own))
 		}
 		for i, row := range own {
