@@ -234,3 +234,22 @@ func checkCluster(tab *consoleTab) {
 		tab.see("[aria-label=Sinks] .remark", "1 row went to the table rejected.")
 	})
 }
+
+func checkHistory(tab *consoleTab) {
+	node := testenv.StartNode(tab.t, "tables: {eventlog: {compact: {interval: 1, iceberg: {warehouse: lake}}}}")
+	post(tab.t, node, "/v1/events/eventlog", `{"event": "old", "time": "2024-05-01T10:00:00Z"}`)
+	awaitSinks(tab.t, node)
+	post(tab.t, node, "/v1/tables/truncate", `{"table": "eventlog"}`, "Content-Type", "application/json")
+	tab.open(node)
+	tab.step("a table's page counts its history and queries it", func(t *testing.T) {
+		post(t, node, "/v1/events/eventlog", `{"event": "new", "time": "2024-05-03T10:00:00Z"}`)
+		tab.click("eventlog")
+		tab.see("[aria-label=History] p", "history.eventlog has 2 rows")
+		tab.see("[aria-label=Columns] td", "time|")
+		tab.click("Query history")
+		tab.see(consoleCells, "2024-05-01T00:00:00Z|1|2024-05-03T00:00:00Z|1|")
+		tab.write("select * from")
+		tab.do(chromedp.KeyEvent(" history.ev"))
+		tab.see(".cm-completionLabel", "eventlog|")
+	})
+}

@@ -187,6 +187,7 @@ state:
 	checkLake(tab)
 	checkListedOrigin(tab)
 	checkCluster(tab)
+	checkHistory(tab)
 }
 
 const otherToken = "other-0123456789abcdef"

@@ -18,7 +18,7 @@ import { Decoration, type DecorationSet, EditorView, keymap, lineNumbers, placeh
 import { tags } from "@lezer/highlight";
 import { quoteName } from "./format";
 
-export type Schema = { name: string; columns: { name: string; type: string }[] }[];
+export type Schema = { name: string; history?: boolean; columns: { name: string; type: string }[] }[];
 
 const keywords =
   "all and anti any array as asc asof between by case cast cross current_date current_timestamp desc describe distinct else end " +
@@ -42,8 +42,9 @@ export const sqlName = (name: string): string =>
 function completions(schema: () => Schema): CompletionSource[] {
   const columns = (table: Schema[number]) =>
     table.columns.map((c) => ({ label: c.name, apply: sqlName(c.name), detail: c.type, type: "property", boost: 1 }));
+  const entries = (t: Schema[number]) => [t.name, ...(t.history ? [`history.${t.name}`] : [])].map((name) => [name, columns(t)]);
   const qualified: CompletionSource = (context) =>
-    schemaCompletionSource({ dialect, schema: Object.fromEntries(schema().map((t) => [t.name, columns(t)])) })(context);
+    schemaCompletionSource({ dialect, schema: Object.fromEntries(schema().flatMap(entries)) })(context);
   const bare: CompletionSource = (context) => {
     const word = context.matchBefore(/[\w.'"]*/);
     if (!word || /[.'"]|^\d/.test(word.text) || (!word.text && !context.explicit)) return null;

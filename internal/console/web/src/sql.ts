@@ -7,7 +7,7 @@ import { count, counted } from "./format";
 import { Grid } from "./grid";
 import { Plot } from "./plot";
 import { isPlan, planText, query, type Result, toCSV, toLines } from "./result";
-import { type Context, eventTables, type Status } from "./status";
+import { type Context, eventTables, hasLake, type Status } from "./status";
 
 const maxHistory = 50;
 /** A longer statement is not kept, so that the history fits the browser's storage. */
@@ -29,7 +29,7 @@ function schemaOf(status: Status): Schema {
     { name: "document", type: "json" },
   ];
   return [
-    ...status.tables.filter((t) => t.kind !== "unlisted"),
+    ...status.tables.filter((t) => t.kind !== "unlisted").map((t) => ({ ...t, history: hasLake(status, t.name) })),
     ...(status.state ?? []).map(({ name, rollup }) => ({ name, columns: rollup?.columns ?? columns })),
   ];
 }

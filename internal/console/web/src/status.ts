@@ -120,6 +120,8 @@ export const ratesOf = ({ arrivals }: Status, table: string): number[] =>
 export const sum = <T>(items: T[], of: (item: T) => number): number => items.reduce((total, item) => total + of(item), 0);
 /** same compares the names of columns, which match in any letter case. */
 export const same = (a: string, b?: string): boolean => a.toLowerCase() === b?.toLowerCase();
+/** hasLake reports whether a table has delivered to Iceberg, and so may have a history. */
+export const hasLake = (status: Status, table: string): boolean => status.cursors.some((c) => c.table === table && "lake" in c);
 export const eventTables = (status: Status): Table[] => status.tables.filter((t) => t.kind === "events");
 export const stateTables = ({ state = [] }: Status): StateTable[] => state.filter((t) => !t.rollup);
 export const rollups = ({ state = [] }: Status): StateTable[] => state.filter((t) => t.rollup);

@@ -3,12 +3,13 @@
 import { badge, blank, button, code, facts, fill, h, heading, muted, notice, panel, patch, problem, table } from "./dom";
 import { sinksOf, sinkTable } from "./followers";
 import { bytes, count, duration, quoteName, rate, shellWord } from "./format";
+import { historyPanel } from "./history";
 import { show } from "./json";
 import { lakePanel } from "./lakes";
 import { firstEvent, sizeOf, span } from "./overview";
 import { query } from "./result";
 import { queryButton } from "./sql";
-import { type Context, link, rateOf, same, type Table } from "./status";
+import { type Context, hasLake, link, rateOf, same, type Table } from "./status";
 import { Tail } from "./tail";
 
 const topKeys = 10;
@@ -44,6 +45,7 @@ export function tablePage(context: Context): HTMLElement {
     tail.element,
     h("div", { class: "pair" }, panel("Columns", null, columns), panel("Commonest keys", button("Recount", countKeys), keys)),
   );
+  const history = h("div", { class: "stack", hidden: true });
   let counted = false;
   fill(keys, blank("No rows."));
   watch((now) => {
@@ -67,6 +69,10 @@ export function tablePage(context: Context): HTMLElement {
     ]);
     patch(siblings, siblingNotice(t));
     patch(columns, rows.length > 0 ? table(["Name", "Type", ">Role"], rows) : blank("Columns appear with the first row."));
+    if (history.hidden && hasLake(now, name)) {
+      history.hidden = false;
+      history.append(historyPanel(() => find() ?? t, signal));
+    }
     const own = sinksOf(now).filter((c) => c.table === name);
     patch(sinks, own.length > 0 && panel("Sinks", null, sinkTable(own, now.now)), lakePanel(own, now.now));
     if (counted && t.rows === 0 && !session.cluster) {
@@ -89,6 +95,7 @@ export function tablePage(context: Context): HTMLElement {
     scope,
     top,
     data,
+    history,
     sinks,
   );
 }
