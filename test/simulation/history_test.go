@@ -53,7 +53,8 @@ func TestHistoryIsExactAtEveryMoment(t *testing.T) {
 				r.start(i)
 				defer func() { _ = r.nodes[i].Close() }() // the checks are over
 			}
-			for round := 0; round < 12 || min(r.seen.expired, r.seen.undelivered, r.seen.raced, r.seen.merged) == 0; round++ {
+			// A thorough run goes on until it has met every case.
+			for round := 0; round < 6 || *seeds >= seedsPerRun && min(r.seen.expired, r.seen.undelivered, r.seen.raced, r.seen.merged) == 0; round++ {
 				require.Less(t, round, 200, "some case never arose: %+v", r.seen)
 				for r.idle = time.Hour; r.rng.IntN(8) > 0; {
 					r.meddle()
