@@ -62,7 +62,7 @@ func datedEvents(from, to int) []client.Event {
 // everyNumberOnce is the answer to countNumbers for the numbers below one.
 func everyNumberOnce(below int) string { return fmt.Sprint(below, below, 0, below-1) }
 
-const countNumbers = "SELECT count(*), count(DISTINCT n), min(n), max(n) FROM "
+const countNumbers = "SELECT count(*), count(DISTINCT n) AS different, min(n), max(n) FROM "
 
 func TestTrinoAndPyicebergReadTheAcknowledgedRowsAfterKills(t *testing.T) {
 	t.Parallel()
@@ -226,6 +226,7 @@ tables:
 		getJSON(t, n, "/v1/cursors", &cursors)
 		for _, c := range cursors {
 			if c.Name == "lake" && (c.LagRows > 0 || len(c.Warnings) > 0 || c.Lake.LastUpkeep.IsZero()) {
+				require.Empty(t, c.Lake.UpkeepError)
 				return fmt.Errorf("upkeep has not folded: %+v", c)
 			}
 		}

@@ -222,7 +222,7 @@ func (b *Bucket) CheckConditions(ctx context.Context) error {
 	if b.conditionsWork.Load() {
 		return nil
 	}
-	key, first := "_hotfoot-probe-"+rand.Text(), []byte("1") // a bucket for Iceberg tables may refuse a dot
+	key, first := ".hotfoot-probe-"+rand.Text()+".stats", []byte("1") // an ending that a bucket for Iceberg tables takes
 	if err := b.store.write(ctx, b.prefix+key, Bytes(first), condition{absent: true}); err != nil {
 		return fmt.Errorf("trying a conditional write to %s: %w", b.name, err)
 	}

@@ -92,7 +92,7 @@ func (v *Version) Files(ctx context.Context, keep func(*File) bool) (files []*Fi
 		}
 		if entries[i], known = v.lake.manifests.Get(m.FilePath()); !known {
 			group.Go(func() (err error) {
-				entries[i], err = v.lake.readManifest(ctx, m)
+				entries[i], err = v.lake.readManifest(ctx, m, v.Fields)
 				return err
 			})
 		}
@@ -147,36 +147,36 @@ func (l *Lake) readList(ctx context.Context, uri string) ([]manifestRef, error) 
 	return list, nil
 }
 
-// readEntries returns a manifest's live entries, and the schema that it was written under.
-func (l *Lake) readEntries(ctx context.Context, m manifestRef) (entries []ice.ManifestEntry, schema *ice.Schema, err error) {
+// readEntries returns a manifest's live entries.
+func (l *Lake) readEntries(ctx context.Context, m manifestRef) (entries []ice.ManifestEntry, err error) {
 	data, err := l.store.get(ctx, m.FilePath())
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	r, err := ice.NewManifestReader(m, bytes.NewReader(data))
 	if err == nil {
 		defer r.Close()
-		schema, err = r.Schema()
 	}
 	for err == nil {
 		var e ice.ManifestEntry
 		if e, err = r.ReadEntry(); errors.Is(err, io.EOF) {
-			return entries, schema, nil
+			return entries, nil
 		} else if err == nil && e.Status() != ice.EntryStatusDELETED {
 			entries = append(entries, e)
 		}
 	}
-	return nil, nil, fmt.Errorf("%s: %w", m.FilePath(), err)
+	return nil, fmt.Errorf("%s: %w", m.FilePath(), err)
 }
 
-func (l *Lake) readManifest(ctx context.Context, m manifestRef) ([]*File, error) {
-	entries, schema, err := l.readEntries(ctx, m)
+// readManifest caches its result for every version. Of a field that this one has dropped, the statistics say nothing.
+func (l *Lake) readManifest(ctx context.Context, m manifestRef, fields []Field) ([]*File, error) {
+	entries, err := l.readEntries(ctx, m)
 	if err != nil {
 		return nil, err
 	}
 	types := map[int]column.Type{deletedPathID: column.String}
-	for _, f := range schema.Fields() {
-		types[f.ID] = typeOf(f.Type)
+	for _, f := range fields {
+		types[f.ID] = f.fileType()
 	}
 	files := make([]*File, len(entries))
 	for i, e := range entries {

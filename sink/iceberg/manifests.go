@@ -96,7 +96,7 @@ func (s *snapshot) manifests(ctx context.Context, v *Version, c *change) (list [
 func (l *Lake) readAllEntries(ctx context.Context, manifests []manifestRef) ([]ice.ManifestEntry, error) {
 	entries := make([][]ice.ManifestEntry, len(manifests))
 	err := each(ctx, len(manifests), func(ctx context.Context, i int) (err error) {
-		entries[i], _, err = l.readEntries(ctx, manifests[i])
+		entries[i], err = l.readEntries(ctx, manifests[i])
 		return err
 	})
 	return slices.Concat(entries...), err

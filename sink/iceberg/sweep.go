@@ -23,7 +23,7 @@ const (
 	// A removed row's bytes are gone after snapshotAge and two sweeps.
 	sweepEvery = 4 * time.Hour
 	// disownedSuffix ends the name of a list of other engines' files that a commit took out of the table.
-	disownedSuffix = "-disowned"
+	disownedSuffix = "-disowned" + noteSuffix
 )
 
 func (v *Version) sweepDue() bool {
@@ -83,7 +83,7 @@ func (v *Version) sweep(ctx context.Context) error {
 
 // sweepNote returns the URI of the fingerprints of the files that a sweep found unused. Later sweeps remove it like any other.
 func (v *Version) sweepNote(number int64) string {
-	return fmt.Sprintf("%s/%s-unused-%s-%d", v.folder("metadata"), ownMark, v.UUID, number)
+	return fmt.Sprintf("%s/%s-unused-%s-%d%s", v.folder("metadata"), ownMark, v.UUID, number, noteSuffix)
 }
 
 // fingerprint stands for a file by its name, since engines spell one folder's URI in several ways.
@@ -138,7 +138,7 @@ func (v *Version) used(ctx context.Context) (map[uint64]bool, error) {
 				continue
 			}
 			read[m.FilePath()], used[fingerprint(m.FilePath())] = true, true
-			entries, _, err := v.lake.readEntries(ctx, m)
+			entries, err := v.lake.readEntries(ctx, m)
 			if err != nil {
 				return nil, err
 			}

@@ -51,7 +51,7 @@ func (l *Lake) Upkeep(ctx context.Context, urgent bool) error {
 	} else if err != nil {
 		return err
 	}
-	uri, held := v.folder("metadata")+"/hotfoot-upkeep", lease{}
+	uri, held := v.folder("metadata")+"/hotfoot-upkeep"+noteSuffix, lease{}
 	old, err := l.store.get(ctx, uri)
 	if err != nil && !errors.Is(err, bucket.ErrNotFound) {
 		return err

@@ -22,6 +22,9 @@ import (
 // for custom use, since some catalogs' buckets take only names of the forms that Iceberg's own library makes.
 const ownMark = "0407f007-0000-8"
 
+// noteSuffix ends the names of the files that only Hotfoot reads. Such buckets take any name with it.
+const noteSuffix = ".stats"
+
 func newName() string { return ownMark + uuid.NewString()[len(ownMark):] }
 
 func isOwn(uri string) bool { return strings.Contains(path.Base(uri), ownMark) }
