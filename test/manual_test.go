@@ -59,6 +59,7 @@ var scenes = map[string]scene{
 	"postgres.md":        {ownConfig: true, before: []string{addClick}},
 	"queues.md":          {ownConfig: true},
 	"reload.md":          {ownConfig: true},
+	"rollups.md":         {ownConfig: true},
 	"row-sinks.md":       {config: s3Lake, stopped: true},
 	"sinks.md":           {ownConfig: true, before: []string{addClick}},
 	"scripts.md":         {ownConfig: true},

@@ -20,7 +20,7 @@ import (
 )
 
 func listStateCommand(t *target) *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List state tables with their lag and last error", Example: "  hotfoot state list", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "list", Short: "List state tables and rollups with their lag and last error", Example: "  hotfoot state list", Args: cobra.NoArgs}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		status := struct{ State []state.Status }{[]state.Status{}}
@@ -90,9 +90,10 @@ func retryParkedCommand(t *target, skip bool) *cobra.Command {
 
 func rebuildCommand(t *target) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "rebuild TABLE", Short: "Empty a state table and replay the events still held", Example: "  hotfoot state rebuild spend", Args: cobra.ExactArgs(1),
+		Use: "rebuild TABLE", Short: "Empty a state table or a rollup and replay the events still held", Example: "  hotfoot state rebuild spend", Args: cobra.ExactArgs(1),
 		Long: `Empty a state table and replay the events still held, with its present handler or mutation.
-The replay emits nothing. If events have expired, or changes made through the API would be lost, this asks first.`,
+The replay emits nothing. If events have expired, or changes made through the API would be lost, this asks first.
+A rollup is never rebuilt once its events have expired.`,
 	}
 	yes := cmd.Flags().Bool("yes", false, "go on even if data would be lost")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -118,14 +118,23 @@ func printSources(out io.Writer, sources []queue.Status) error {
 	return w.Flush()
 }
 
+// printStateTables prints the state tables, and then any rollups.
 func printStateTables(out io.Writer, tables []state.Status) error {
+	var rollups strings.Builder
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "STATE TABLE\tFROM\tDOCUMENTS\tPARKED\tROWS BEHIND\tLAST ERROR")
+	fmt.Fprintln(w, "STATE TABLE\tFROM\tDOCUMENTS\tPARKED\tROWS BEHIND\tEVENTS WITHOUT A KEY\tLAST ERROR")
 	for _, s := range tables {
 		if s.Rebuilding {
 			s.From += " (rebuilding)"
 		}
-		fmt.Fprintf(w, "%s\t%s\t%d\t%d\t%d\t%s\n", s.Name, s.From, s.Documents, s.Parked, s.LagRows, harmless(s.LastError))
+		if r := s.Rollup; r != nil {
+			fmt.Fprintf(&rollups, "%s\t%s\t%d\t%d\t%d\t%d\t%s\n", s.Name, s.From, r.Groups, s.LagRows, r.Expired, r.Failed, harmless(s.LastError))
+		} else {
+			fmt.Fprintf(w, "%s\t%s\t%d\t%d\t%d\t%d\t%s\n", s.Name, s.From, s.Documents, s.Parked, s.LagRows, s.Keyless, harmless(s.LastError))
+		}
+	}
+	if rollups.Len() > 0 {
+		fmt.Fprint(w, "\nROLLUP\tFROM\tGROUPS\tROWS BEHIND\tEVENTS TOO LATE\tFILTER FAILED\tLAST ERROR\n", rollups.String())
 	}
 	return w.Flush()
 }
