@@ -82,11 +82,11 @@ func (s *sieve) test(ctx context.Context, inputs []input) error {
 	if all.Rows() == 0 {
 		return nil
 	}
-	fitted, unfit := s.shape.Fit(all.Batch())
+	fitted, ok := s.fit(all.Batch())
 	switch half := len(inputs) / 2; {
-	case unfit != nil && half > 0:
+	case !ok && half > 0:
 		return errors.Join(s.test(ctx, inputs[:half]), s.test(ctx, inputs[half:]))
-	case unfit != nil:
+	case !ok:
 		s.untested++
 		return nil
 	}
@@ -108,6 +108,11 @@ func (s *sieve) test(ctx context.Context, inputs []input) error {
 		s.matched[inputs[0].key] = append(s.matched[inputs[0].key], int(row)-first)
 	}
 	return nil
+}
+
+func (s *sieve) fit(b *column.Batch) (_ column.Fitted, ok bool) {
+	fitted, err := s.shape.Fit(b)
+	return fitted, err == nil
 }
 
 // matchRejected tests the entries that were refused by some time, and whatever the table's sinks have rejected.
