@@ -13,7 +13,7 @@ import (
 )
 
 // FormatVersion is the version of the data directory's layout and files. Every earlier one can be opened too.
-const FormatVersion = 2
+const FormatVersion = 3
 
 const (
 	formatFile   = "FORMAT"
@@ -69,7 +69,7 @@ func readFormat(files vfs.FS, dir string) (version int, err error) {
 	return version, nil
 }
 
-// upgrade brings a recovered store to the current format. Format 2 only adds to format 1, so no segment is
+// upgrade brings a recovered store to the current format. Each format only adds to the last, so no segment is
 // rewritten. The new number goes first, so that an older program never meets what it would misread.
 func (s *Store) upgrade() error {
 	if s.format == FormatVersion {

@@ -238,7 +238,7 @@ func TestFormat1IsUpgradedAndKeepsDroppedColumnsHidden(t *testing.T) {
 	want := []row{{"kept": int64(1)}, {}, {"gone": "new"}}
 	for range 2 {
 		store := storagetest.OpenWith(t, opts)
-		require.Equal(t, "hotfoot 2\n", format())
+		require.Equal(t, "hotfoot 3\n", format())
 		storagetest.Add(t, store, "eventlog", row{"all": true})
 		want = append(slices.Clone(want), row{"all": true})
 		require.Equal(t, want, storagetest.Rows(t, store.Table("eventlog")))
