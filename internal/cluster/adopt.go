@@ -43,15 +43,14 @@ type Adopt func(ctx context.Context, dir string, open func(storage.Options) (*st
 // keeper is the state of Run.
 type keeper struct {
 	*Logs
-	own    *storage.Store
 	start  Adopt
 	guests map[string]*Guest
 	due    map[string]time.Time // when this node's turn comes to take a log
 }
 
 // Run adopts the logs whose owners have gone or are draining, and retires each once it is empty. When ctx ends it releases them.
-func (l *Logs) Run(ctx context.Context, own *storage.Store, start Adopt) error {
-	k, n := &keeper{Logs: l, own: own, start: start, guests: map[string]*Guest{}, due: map[string]time.Time{}}, l.node
+func (l *Logs) Run(ctx context.Context, start Adopt) error {
+	k, n := &keeper{Logs: l, start: start, guests: map[string]*Guest{}, due: map[string]time.Time{}}, l.node
 	if err := os.RemoveAll(k.dir("")); err != nil || n.Alone() || !n.pause(ctx, turnRounds) {
 		return err
 	}

@@ -106,7 +106,7 @@ func (n *tenant) run(ctx context.Context, logs *Logs) (err error) {
 	running.Go(func() { _ = server.Serve(l) })
 	running.Go(func() { _ = node.Run(ctx) })
 	n.node.Store(node)
-	err = logs.Run(ctx, n.store, func(_ context.Context, dir string, open func(storage.Options) (*storage.Store, error)) (*Guest, error) {
+	err = logs.Run(ctx, func(_ context.Context, dir string, open func(storage.Options) (*storage.Store, error)) (*Guest, error) {
 		store, err := open(n.storeOptions(dir))
 		if err != nil {
 			return nil, err
@@ -255,6 +255,8 @@ func TestALoneNodeThatHasLostItsLogDoesNotTakeItBack(t *testing.T) {
 	require.NoError(t, first.write())
 	second := s.start(freeAddress(t), t.TempDir()).accepts()
 	second.sees(1)
+	require.NoError(t, second.node.Load().logs.Owned(t.Context()))
+	require.ErrorContains(t, first.node.Load().logs.Owned(t.Context()), "has been taken over", "it would answer without the new owner's rows")
 	require.Error(t, first.write())
 	first.stop()
 	require.ErrorContains(t, <-s.start(first.address, first.dir).failure, "has been taken over by the node at "+second.address)

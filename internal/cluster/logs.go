@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/hotfootdb/hotfoot/internal/bucket"
 	"github.com/hotfootdb/hotfoot/storage"
@@ -25,10 +27,12 @@ const rosterKey = "cluster"
 //   - lists the logs after it has taken one, and before it serves that, and
 //   - takes no write until every other node has answered a call that told of its log.
 type Logs struct {
-	bucket *bucket.Bucket
-	node   *Node // until Open, one with no ID, which can only ask who is at an address
-	disk   string
-	notes  map[owner]note
+	bucket   *bucket.Bucket
+	node     *Node // until Open, one with no ID, which can only ask who is at an address
+	disk     string
+	notes    map[owner]note
+	own      *storage.Store // from Open on
+	nextLook atomic.Int64   // when Owned is next to read the head, in Unix nanoseconds
 }
 
 // owner is the process that has a log, as its head records it.
@@ -87,6 +91,7 @@ func Deposed(err error) error {
 // Open is the package's Open for the node whose own log OpenOwn has returned.
 func (l *Logs) Open(ctx context.Context, own *storage.Store) (*Node, error) {
 	n := l.node
+	l.own = own
 	n.id, n.epoch, n.logs = own.ID(), own.Head().Epoch, l
 	n.opts.ID, n.ownEpoch = n.id, n.epoch
 	if err := n.open(); err != nil || n.Alone() {
@@ -126,6 +131,24 @@ func (l *Logs) learn(ctx context.Context, heads ...bucketlog.Head) error {
 		}
 	}
 	return l.node.update(func(s *saved) { s.Roster = s.Roster.with(entries...) })
+}
+
+// Owned returns an error if the node's own log has another owner. Other nodes would say so in their answers to a query, so
+// only a node that knows of none reads the head, at most once a round. Queries go on while the bucket does not answer.
+func (l *Logs) Owned(ctx context.Context) error {
+	const outageRounds = 30
+	n, now := l.node, time.Now().UnixNano()
+	if _, nodes := n.reachable(); nodes > 1 || now < l.nextLook.Load() {
+		return Deposed(l.own.Err())
+	}
+	look, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
+	defer cancel()
+	pause := n.rounds(1)
+	if l.own.Writable() != nil || l.own.CheckOwner(look) != nil {
+		pause = n.rounds(outageRounds)
+	}
+	l.nextLook.Store(now + int64(pause))
+	return Deposed(l.own.Err())
 }
 
 // lacks reports whether there is a bucket, and a log is certainly not in it.

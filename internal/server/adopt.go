@@ -32,7 +32,7 @@ func (s *Server) openBucketLog(ctx context.Context) (err error) {
 	if s.store, err = s.logs.OpenOwn(ctx, s.storeOptions()); err != nil {
 		return fmt.Errorf("storage.bucket: %w", err)
 	}
-	s.run(handlers, "adopting logs", func(ctx context.Context) error { return s.logs.Run(ctx, s.store, s.adopt) })
+	s.run(handlers, "adopting logs", func(ctx context.Context) error { return s.logs.Run(ctx, s.adopt) })
 	return nil
 }
 

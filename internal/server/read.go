@@ -19,6 +19,9 @@ import (
 
 func (s *Server) openTables(context.Context) error {
 	s.local = table.NewLocal(s.store.ID(), s.cfg.Readers.Presto.Schema)
+	if s.logs != nil {
+		s.local.Owned = s.logs.Owned
+	}
 	var hot table.Logs = s.local
 	if !s.node.Alone() {
 		hot = table.NewCluster(s.node, s.local, s.schemas)

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,6 +67,9 @@ type Address struct {
 
 // Local is the tables of this node. Its splits name no host, so they work behind any address.
 type Local struct {
+	// Owned, unless nil, is asked before each query, and returns an error if another node may have later rows.
+	Owned func(context.Context) error
+
 	node, schema string
 	tables       atomic.Pointer[map[string]Table]
 	guests       sync.Map // the ID of each adopted log to its *Local
@@ -110,7 +114,7 @@ func (l *Local) Describe(_ context.Context, _, table string) (Info, error) {
 // Plan implements Catalog.
 func (l *Local) Plan(ctx context.Context, _ string, q Query) ([]Split, error) {
 	t, err := l.Table(q.Table)
-	if err != nil {
+	if err = cmp.Or(err, l.owned(ctx)); err != nil {
 		return nil, err
 	}
 	parts, err := t.Plan(ctx, q)
@@ -126,6 +130,15 @@ func (l *Local) Plan(ctx context.Context, _ string, q Query) ([]Split, error) {
 		splits[i] = Split{Node: owner, Part: part}
 	}
 	return splits, nil
+}
+
+func (l *Local) owned(ctx context.Context) error {
+	if l.Owned == nil {
+		return nil
+	} else if err := l.Owned(ctx); err != nil {
+		return retryable(err.Error())
+	}
+	return nil
 }
 
 // Node returns the identity of this node.

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -33,7 +34,7 @@ type Pages func(floor *pushdown.Floor) (page []byte, more bool, err error)
 // Snapshot implements Catalog.
 func (l *Local) Snapshot(ctx context.Context, _, table string) (*Snapshot, error) {
 	t, err := l.Table(table)
-	if err != nil {
+	if err = cmp.Or(err, l.owned(ctx)); err != nil {
 		return nil, err
 	}
 	frozen, release, err := t.Freeze(ctx)

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -64,9 +65,9 @@ func (l *Local) events(table string) (*storage.Table, error) {
 }
 
 // Tails implements Logs. A table that lacks the cursor gives all the rows that it has, as it will to a new cursor.
-func (l *Local) Tails(_ context.Context, _, table, cursor string) (Info, []Tail, error) {
+func (l *Local) Tails(ctx context.Context, _, table, cursor string) (Info, []Tail, error) {
 	events, err := l.events(table)
-	if err != nil {
+	if err = cmp.Or(err, l.owned(ctx)); err != nil {
 		return Info{}, nil, err
 	}
 	tail := Tail{Log: l.node, Layout: events.Layout(), Retired: events.Retired()}
