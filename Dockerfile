@@ -1,6 +1,7 @@
 FROM golang:1.26-bookworm AS build
 WORKDIR /src
 COPY go.mod go.sum ./
+COPY internal/nosubstrait internal/nosubstrait
 RUN go mod download
 COPY . .
 ARG VERSION=dev

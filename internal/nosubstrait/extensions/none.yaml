@@ -1,0 +1,2 @@
+# The loader needs one file.
+urn: extension:hotfoot:none
