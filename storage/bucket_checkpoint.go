@@ -49,6 +49,41 @@ func (s *Store) saveRemote(e edit) error {
 	return nil
 }
 
+// updateUntilOutage is update for a caller that must be able to stop while a bucket does not answer. An edit that has been
+// decided on by then goes on by itself, ahead of any later one, so the change must need nothing done after it.
+func (t *Table) updateUntilOutage(change func(*tableEdit) error) error {
+	s, b := t.store, t.store.remote
+	if b == nil {
+		return t.update(change)
+	}
+	var decided, abandoned bool // guarded by mu
+	done := make(chan error, 1)
+	go func() {
+		done <- t.update(func(e *tableEdit) error {
+			if decided = !abandoned; abandoned {
+				return ErrUnreachable
+			}
+			return change(e)
+		})
+	}()
+	for {
+		s.mu.Lock()
+		outage, moved := b.outage, b.moved.next()
+		if abandoned = outage != nil; abandoned && decided {
+			outage = unsettledError{outage}
+		}
+		s.mu.Unlock()
+		if outage != nil {
+			return outage
+		}
+		select {
+		case err := <-done:
+			return err
+		case <-moved:
+		}
+	}
+}
+
 // record makes a checkpoint, if there is a bucket. An edit is part of it, and is then applied.
 // After any error but ErrFailed, no successor will see the edit.
 func (s *Store) record(e *edit, final bool) (err error) {

@@ -287,6 +287,8 @@ func TestCloseEndsDuringAnOutage(t *testing.T) {
 		<-ctx.Done()
 		return ctx.Err()
 	})
+	// A node stops its cursors' owners before its store, so they must not be kept waiting either.
+	require.ErrorIs(t, r.during(func() error { return r.events().Cursor("lake").Trail(1, []byte("new")) }), storage.ErrUnreachable)
 	require.ErrorIs(t, r.during(r.Close), storage.ErrFailed)
 	require.Equal(t, numbered(0, 3), r.successor("b").rows())
 }

@@ -134,7 +134,7 @@ func (c *Cursor) Trail(position int64, state []byte) error {
 }
 
 func (c *Cursor) saveInManifest(position int64, state []byte, lazy bool) error {
-	return c.table.update(func(e *tableEdit) error {
+	return c.table.updateUntilOutage(func(e *tableEdit) error {
 		e.Cursors[c.name], e.lazy = cursorState{Position: position, State: bytes.Clone(state), Unpinned: e.Cursors[c.name].Unpinned}, lazy
 		return c.table.checkMove(c.name, position)
 	})

@@ -164,7 +164,10 @@ func (f *failover) tick(d time.Duration) {
 // finish waits for all work. Time passes ever more slowly, in case it is the machine that the work waits for.
 func (f *failover) finish() {
 	for began, ticks := time.Now(), 0; f.working > 0; ticks++ {
-		require.Less(f.t, time.Since(began), 2*time.Minute, "some work does not end")
+		if time.Since(began) > 2*time.Minute {
+			require.Fail(f.t, "some work does not end")
+			return
+		}
 		time.Sleep(min(time.Duration(ticks)*100*time.Microsecond, 20*time.Millisecond))
 		f.tick(250 * time.Millisecond)
 	}
