@@ -3,6 +3,7 @@ package state
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"strconv"
 	"sync"
 	"testing"
@@ -88,6 +89,8 @@ func TestThreeNodesDoTwiceTheWorkOfOne(t *testing.T) {
 			})
 			require.Equal(t, fmt.Sprintf(`{"n":%d}`, count), nodes[0].doc("s", "7"))
 		})
+		runtime.GC() // twice empties the pools, whose encoders have channels that cannot leave their bubble
+		runtime.GC()
 	}
 	for what, rate := range rates {
 		t.Logf("%s: %.2f times", what, rate[1]/rate[0])
