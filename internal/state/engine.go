@@ -26,7 +26,7 @@ type Options struct {
 	Emitter     Emitter
 	// Reject stores the failed writes of write-only callers, all or none, under a mark. Only WriteOptions.WriteOnly needs it.
 	Reject func(ctx context.Context, table string, writes []FailedWrite, mark storage.Mark) error
-	// Accepting, if not nil, says why the node takes no new work, as while it drains.
+	// Accepting, if not nil, says why the log takes no new work, as while its node drains or once it is adopted.
 	Accepting func() error
 	// Logs, if not nil, gives the id of each log of the cluster, and whether it is up. Timers wait for them all.
 	Logs func() map[string]bool
@@ -146,6 +146,7 @@ func (e *Engine) Run(ctx context.Context) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	stopTables(e.Tables())
+	e.forgetRetired(ctx)
 	closeTables(e.Tables())
 }
 

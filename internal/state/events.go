@@ -60,9 +60,9 @@ func (t *Table) behind(h *header, end extent) progress {
 	return least
 }
 
-// ahead reports whether this log should pause for others that are far behind it.
+// ahead reports whether this log should pause for others that are far behind it. With no held event, they would have no cause to move on.
 func (t *Table) ahead(h *header) bool {
-	if h.sum(func(p *part) int64 { return p.Waiting }) < maxWaiting {
+	if h.sum(func(p *part) int64 { return p.Waiting }) < maxWaiting || h.where(func(p *part) bool { return p.Held != 0 }) == 0 {
 		return false
 	}
 	logs := t.engine.logs()
@@ -189,11 +189,6 @@ func (r *round) claim(s *stretch) (floors [partCount]int64, err error) {
 	for id := range r.held.each {
 		p := &r.header.parts[id]
 		at := r.resolve(&r.header, p, s.end)
-		if p.Logs[r.engine.opts.Events.ID()].Owner > at.Owner { // this node's view of the log may be stale, and would start the part over
-			if err := r.engine.opts.Events.CheckOwner(r.ctx); err != nil {
-				return floors, err
-			}
-		}
 		if r.header.Build != s.build || at.Next != s.from {
 			return floors, errRedo // a rebuild has begun, or a commit that seemed to fail did not
 		}
@@ -203,10 +198,7 @@ func (r *round) claim(s *stretch) (floors [partCount]int64, err error) {
 		if len(s.times) > 0 && r.timed {
 			at.Passed = max(at.Passed, s.times[len(s.times)-1])
 		}
-		if p.Logs == nil {
-			p.Logs = map[string]progress{}
-		}
-		p.Logs[r.engine.opts.Events.ID()] = at
+		p.note(r.engine.opts.Events.ID(), at)
 	}
 	r.passTime()
 	return floors, nil

@@ -115,9 +115,9 @@ func (f *follower) catchUp(ctx, running context.Context) error {
 		}
 		return took, err
 	}
-	steps := []func(context.Context) (bool, error){f.retime, f.resume, f.receive, f.merge, events, f.fire}
+	steps := []func(context.Context) (bool, error){f.takeOver, f.retime, f.resume, f.receive, f.merge, events, f.fire}
 	if f.IsRollup() {
-		steps = []func(context.Context) (bool, error){events, f.expireBuckets}
+		steps = []func(context.Context) (bool, error){f.takeOver, events, f.expireBuckets}
 	}
 	for more := true; more; f.followErr.Store(nil) {
 		h, err := f.readHeader(ctx, f.engine.opts.Store, f.all())

@@ -20,6 +20,7 @@ import (
 	"github.com/hotfootdb/hotfoot/internal/state/document"
 	"github.com/hotfootdb/hotfoot/internal/state/kv"
 	"github.com/hotfootdb/hotfoot/storage"
+	"github.com/hotfootdb/hotfoot/storage/bucketlog"
 	"github.com/hotfootdb/hotfoot/storage/storagetest"
 	"github.com/hotfootdb/hotfoot/storage/vfs"
 )
@@ -41,6 +42,8 @@ type node struct {
 	logs   func() map[string]bool
 
 	replacement string
+	bucket      bucketlog.Bucket
+	take        *bucketlog.Head
 }
 
 func start(t testing.TB, tables ...TableConfig) *node {
@@ -54,7 +57,7 @@ func (n *node) start() *node {
 			configs[i].Cursors = append(configs[i].Cursors, CursorName(c.Name))
 		}
 	}
-	events := storagetest.OpenWith(n.t, storage.Options{Dir: "/data", FS: n.files, Clock: n.clock, Tables: configs})
+	events := storagetest.OpenWith(n.t, storage.Options{Dir: "/data", FS: n.files, Clock: n.clock, Tables: configs, Bucket: n.bucket, Take: n.take})
 	store, closeStore := n.shared, func() error { return nil }
 	var err error
 	if store == nil {
@@ -82,7 +85,10 @@ func (n *node) start() *node {
 	}
 	n.Engine, n.events, n.halt, n.stop = engine, events, halt, sync.OnceFunc(func() {
 		halt()
-		require.NoError(n.t, errors.Join(closeStore(), events.Close()))
+		err := errors.Join(closeStore(), events.Close())
+		if _, deposed := errors.AsType[*bucketlog.DeposedError](err); !deposed {
+			require.NoError(n.t, err)
+		}
 	})
 	n.t.Cleanup(n.stop)
 	return n

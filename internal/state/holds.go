@@ -21,11 +21,13 @@ const (
 	maxWaiting = 1 << 20
 )
 
-// hold is some of one log's events for one part, in order. It is stored as a byte for replayed, the batch, and the steps between the times.
+// hold is some of one log's events for one part, in order. It is stored as a byte for replayed, the batch, and for each event
+// the step from the time before, the length of its key and that key.
 type hold struct {
 	origin   []byte // the log and a position, which order the events that arrived together
 	events   *column.Batch
 	times    []int64
+	keys     []string // by the config under which they were taken, which chose their part
 	replayed bool
 }
 
@@ -39,8 +41,9 @@ func (r *round) putHold(id int, h hold) error {
 		value[0] = 1
 	}
 	value = column.AppendBatch(value, h.events.Clone())
-	for _, at := range h.times {
+	for i, at := range h.times {
 		value, before = binary.AppendVarint(value, at-before), at
+		value = append(binary.AppendUvarint(value, uint64(len(h.keys[i]))), h.keys[i]...)
 	}
 	r.tx.Put(r.holdKey(id, &h), value)
 	p := &r.header.parts[id]
@@ -56,10 +59,11 @@ func (t *Table) decodeHold(p kv.Pair) (h hold, err error) {
 	}
 	for at := int64(0); len(h.times) < h.events.Rows; h.times = append(h.times, at) {
 		step, n := binary.Varint(steps)
-		if n <= 0 {
-			return h, damaged(p.Key, errors.New("it lacks times"))
+		size, m := binary.Uvarint(steps[max(n, 0):])
+		if n <= 0 || m <= 0 || size > uint64(len(steps)-n-m) {
+			return h, damaged(p.Key, errors.New("it lacks times or keys"))
 		}
-		at, steps = at+step, steps[n:]
+		at, h.keys, steps = at+step, append(h.keys, string(steps[n+m:][:size])), steps[n+m:][size:]
 	}
 	return h, nil
 }
@@ -70,35 +74,32 @@ func (r *round) keep(id int, h hold, rows []int32) error {
 	if r.header.parts[id].Waiting -= int64(len(h.times)); len(rows) == 0 {
 		return nil
 	}
-	return r.putHold(id, h.take(rows))
-}
-
-func (h hold) take(rows []int32) hold {
-	times := make([]int64, len(rows))
-	for i, row := range rows {
-		times[i] = h.times[row]
+	kept := hold{origin: h.origin, events: h.events.Take(rows), replayed: h.replayed}
+	for _, row := range rows {
+		kept.times, kept.keys = append(kept.times, h.times[row]), append(kept.keys, h.keys[row])
 	}
-	h.events, h.times = h.events.Take(rows), times
-	return h
+	return r.putHold(id, kept)
 }
 
 // post puts the events of the round's parts in holds. None counts as earlier than its part's floor.
 func (r *round) post(s *stretch, floors *[partCount]int64) error {
-	var rows [partCount][]int32
-	for _, g := range s.groups {
-		if r.held.has(int(g.part)) {
-			rows[g.part] = append(rows[g.part], s.rows[g.start:][:g.rows]...)
+	type event struct{ row, group int32 }
+	var events [partCount][]event
+	for i, g := range s.groups {
+		for k := g.start; k < g.start+g.rows && r.held.has(int(g.part)); k++ {
+			events[g.part] = append(events[g.part], event{s.rows[k], int32(i)})
 		}
 	}
 	each := min(holdRows, holdBytes/(s.events.Size()/max(s.events.Rows, 1)+1)+1)
 	for id := range r.held.each {
-		slices.Sort(rows[id])
-		for some := range slices.Chunk(rows[id], each) {
-			origin := numbered([]byte(r.engine.opts.Events.ID()), s.from+int64(some[0]))
-			h := hold{origin: origin, events: s.events, times: s.times, replayed: s.replayed}.take(some)
-			for i := range h.times {
-				h.times[i] = max(h.times[i], floors[id])
+		slices.SortFunc(events[id], func(a, b event) int { return cmp.Compare(a.row, b.row) })
+		for some := range slices.Chunk(events[id], each) {
+			origin, rows := numbered([]byte(r.engine.opts.Events.ID()), s.from+int64(some[0].row)), make([]int32, len(some))
+			h := hold{origin: origin, times: make([]int64, len(some)), keys: make([]string, len(some)), replayed: s.replayed}
+			for i, e := range some {
+				rows[i], h.times[i], h.keys[i] = e.row, max(s.times[e.row], floors[id]), s.groups[e.group].key
 			}
+			h.events = s.events.Take(rows)
 			if err := r.putHold(id, h); err != nil {
 				return err
 			}
@@ -115,30 +116,23 @@ func (r *round) merge(limit int) (taken int, err error) {
 		if err != nil {
 			return 0, err
 		}
-		jobs := make([][]*job, len(held))
-		for i, h := range held {
-			jobs[i], replayed[h.events] = make([]*job, h.events.Rows), h.replayed
-			groups, rows := groupRows(r.config.Key.Values(h.events))
-			for _, g := range groups {
-				if byKey[g.key] == nil {
-					byKey[g.key] = &job{key: g.key}
-				}
-				for _, row := range rows[g.start:][:g.rows] {
-					jobs[i][row] = byKey[g.key]
-				}
-			}
+		for _, h := range held {
+			replayed[h.events] = h.replayed
 		}
 		for _, e := range order {
-			// If the config has changed, the event may have no key, or one of another part.
-			if j := jobs[e.hold][e.row]; j != nil && r.partOf(j.key) == id {
-				j.inputs, j.times = append(j.inputs, Input{Batch: held[e.hold].events, Row: e.row}), append(j.times, e.time)
+			key := held[e.hold].keys[e.row]
+			j := byKey[key]
+			if j == nil {
+				j = &job{key: key}
+				byKey[key] = j
 			}
+			j.inputs, j.times = append(j.inputs, Input{Batch: held[e.hold].events, Row: e.row}), append(j.times, e.time)
 		}
 		taken += len(order)
 	}
 	r.passTime()
 	r.replayed = func(b *column.Batch) bool { return replayed[b] }
-	jobs := slices.DeleteFunc(sortedJobs(byKey), func(j job) bool { return len(j.inputs) == 0 })
+	jobs := sortedJobs(byKey)
 	return taken, r.deliver(len(jobs), prebuilt(jobs))
 }
 

@@ -50,6 +50,7 @@ type job struct {
 	horizon        int64  // up to when its timers may run
 	gap            int64  // the delay of the last timer that it set
 	firing         *timer // what the handler is given in place of the next input
+	ran            int64  // when the last that ran was due
 	woken, expired bool
 
 	done    int   // the inputs whose effects are above
@@ -259,7 +260,7 @@ func (r *round) pace(took, spent time.Duration, inputs int) pace {
 // advance moves past a call that succeeded, and stops a job that would keep the others waiting.
 func (j *job) advance(given int, p pace) {
 	if j.tries = 0; j.firing != nil {
-		j.fired, j.firing = j.fired+1, nil
+		j.fired, j.ran, j.firing = j.fired+1, j.firing.due, nil
 	} else if j.done, j.fired = j.done+given, 0; j.take > 0 {
 		j.take = max(p.growth*given, min(2*given, firstTake), min(j.take, firstTake))
 	}

@@ -77,10 +77,19 @@ type part struct {
 	Wake      int64 `json:",omitempty"` // no wakeup is earlier
 	Held      int64 `json:",omitempty"` // the arrival of the first event in a hold
 	Fired     int64 `json:",omitempty"` // earlier builds ran the timers due up to this, which therefore emit nothing
+	Ran       int64 `json:",omitempty"` // when the latest timer that this build has run was due
+	Retired   bool  `json:",omitempty"` // this build has events of a log that no longer exists
 
 	Logs map[string]progress `json:"Nodes,omitempty"`
 
 	stored []byte // as it was read
+}
+
+func (p *part) note(log string, at progress) {
+	if p.Logs == nil {
+		p.Logs = map[string]progress{}
+	}
+	p.Logs[log] = at
 }
 
 // progress is how far a part has got in one log's event table.
@@ -94,7 +103,7 @@ type progress struct {
 	Gap     bool   `json:",omitempty"` // it also reflects events from before the table was emptied or replaced
 	Keyless int64  `json:",omitempty"` // events passed over for want of a key, which the first part counts
 	Passed  int64  `json:",omitempty"` // every event that arrived before this time has been taken
-	Owner   uint64 `json:",omitempty"` // the epoch of the log that wrote this, after which no former owner says what time it has passed
+	Owner   uint64 `json:",omitempty"` // the epoch of the log that wrote this, which fences its former owners
 }
 
 // readHeader reads the header with some of its parts. One that is not yet split is given whole, as if it were.

@@ -22,6 +22,7 @@ type queue struct {
 	Head, Tail int64     // how many envelopes have left, and how many have joined
 	From       []byte    `json:",omitempty"` // no envelope's key, after its sized key, is less
 	Last       int64     `json:",omitempty"` // the latest time of any
+	Raised     int64     `json:",omitempty"` // the latest time that an event has been given in place of its own, which no later event goes before
 	Take       int       `json:",omitempty"` // how many the handler was last given at once
 
 	kind    byte  // under which it is stored, if it is
@@ -35,6 +36,9 @@ func (q *queue) size() int64 {
 	}
 	return q.Tail - q.Head
 }
+
+// dawn is the time of an envelope that has none. It is before any arrival, and after the numbers in the queues of formats 1 and 2.
+const dawn = 1 << 40
 
 // errNarrow makes a round start again with every column and the times. An event that has to wait is stored
 // whole, since the handler that gets it may read columns that this one does not.
@@ -121,10 +125,17 @@ func (r *round) park(j *job) error {
 	j.firing = nil
 	for i := j.done; i < len(j.inputs); i++ {
 		l := r.envelopeOf(j, i)
-		if l.At = r.timeOf(j, i); overtakes {
-			l.At = 0
-		} else if l.Event == nil || q.Error != "" || !r.timed { // or else it may be from a log that is back, and go before others
+		switch l.At = r.timeOf(j, i); {
+		case overtakes:
+			l.At = dawn
+		case l.EmitTo != "":
+			l.At = max(q.Last, dawn)
+		case l.Event == nil:
 			l.At = max(l.At, q.Last)
+		case q.Error == "" && r.timed: // it may be from a log that is back, and go before others
+			l.At = max(l.At, q.Raised)
+		case l.At < q.Last:
+			l.At, q.Raised = q.Last, q.Last
 		}
 		place, value := numbered(numbered(nil, l.At), q.Tail), encode(l)
 		if err := r.grow(len(value)); err != nil {

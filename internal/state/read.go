@@ -109,7 +109,7 @@ func (e *Engine) Idle(ctx context.Context) (bool, error) {
 	defer snapshot.Close()
 	for _, t := range tables {
 		h, err := t.readHeader(ctx, snapshot, t.all())
-		if end := t.end(); err != nil || t.source != nil && t.behind(&h, end).Next < end.to {
+		if end := t.end(); err != nil || t.unowned(&h) != 0 || t.source != nil && t.behind(&h, end).Next < end.to {
 			return false, err
 		}
 		if events, timers := t.due(&h); !draining && (events|timers != 0 || t.holdsUp(&h)) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/hotfootdb/hotfoot/internal/state/kv"
@@ -17,9 +18,16 @@ func (t *Table) Rebuild(ctx context.Context, force bool) error {
 		return errorf(ErrInvalid, "state table %s has no `from`, and so no events to be rebuilt from", t.name)
 	}
 	defer t.work.raise()
-	// Timers that are due run first, where they can, since the replay must know which have emitted.
-	_ = t.update(ctx, t.all(), func(r *round) error { _, err := r.fire(maxInputs); return err })
+	// Timers that are due run first, where they can, since the replay must know which have emitted. Another round may
+	// run some of the next ones, so the rest of those run with the rebuild itself.
+	fire := func(r *round) error { _, err := r.fire(maxInputs); return err }
+	canFire := t.update(ctx, t.all(), fire) == nil
 	return t.update(ctx, t.all(), func(r *round) error {
+		if canFire {
+			if err := fire(r); err != nil {
+				return err
+			}
+		}
 		dropped, err := r.dropOwnMessages()
 		if err = cmp.Or(err, r.checkRollupRebuild()); err != nil {
 			return err
@@ -37,7 +45,7 @@ func (t *Table) Rebuild(ctx context.Context, force bool) error {
 		r.tx.DeleteRange(rollup.Prefix(r.name), kv.End(rollup.Prefix(r.name)))
 		for id := range r.held.each {
 			p := &r.header.parts[id]
-			fired := max(p.Fired, min(r.horizons[id], cmp.Or(p.Wake, never)-1))
+			fired := max(p.Fired, min(max(r.horizons[id], p.Ran), cmp.Or(p.Wake, never)-1))
 			*p = part{Sequence: p.Sequence, Timed: p.Timed, Fired: fired, Logs: p.Logs}
 			for log, at := range p.Logs {
 				at.Passed = 0
@@ -52,6 +60,9 @@ func (t *Table) Rebuild(ctx context.Context, force bool) error {
 
 // dropOwnMessages takes the table's messages to itself out of its inbox, since the replay sends them again.
 func (r *round) dropOwnMessages() (dropped bool, err error) {
+	sent := len(r.outgoing)
+	r.outgoing = slices.DeleteFunc(r.outgoing, func(a addressed) bool { return a.to == r.name })
+	dropped = len(r.outgoing) < sent
 	err = eachPage(r.ctx, r.tx, prefix(inboxes, r.name), func(bundles []kv.Pair) error {
 		for _, bundle := range bundles {
 			if sender, _ := r.route(bundle.Key); sender == r.name {
@@ -74,6 +85,9 @@ func (r *round) losses(messagesWaited bool) (losses []string) {
 	}
 	if some(func(_ *part, at progress) bool { return at.Gap || at.Next > end.to }) {
 		losses = append(losses, "some of the events that it was built from have been deleted")
+	}
+	if some(func(p *part, _ progress) bool { return p.Retired }) {
+		losses = append(losses, "some of the events that it was built from have expired with the log that held them")
 	}
 	if some(func(p *part, _ progress) bool { return p.External }) {
 		losses = append(losses, "it has been changed through the API or by another table's messages")

@@ -86,7 +86,7 @@ func (f *follower) expireBuckets(ctx context.Context) (bool, error) {
 // outlives reports whether a rollup is known to count events that have expired, in this log or another.
 func (t *Table) outlives(h *header) bool {
 	end := t.end()
-	return h.parts[0].External || t.behind(h, end).First < end.oldest
+	return h.parts[0].External || h.parts[0].Retired || t.behind(h, end).First < end.oldest
 }
 
 // checkRollupRebuild refuses to give up the totals of events that are no longer held, which are what a rollup is for.

@@ -100,6 +100,8 @@ func (r *round) begin() (err error) {
 		return err
 	} else if !r.header.split {
 		return errUnsplit
+	} else if err := r.own(); err != nil {
+		return err
 	}
 	r.hasMaps = sync.OnceValues(func() (bool, error) {
 		some, _, err := r.tx.Scan(r.ctx, kv.Prefix(prefix(entries, r.name), 1))

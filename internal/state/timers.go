@@ -80,7 +80,7 @@ func (r *round) putSchedule(j *job) {
 	if value := s.encode(); !bytes.Equal(value, s.stored) {
 		r.put(schedules, j.key, value)
 	}
-	p.Timers += int64(len(s.timers) - s.count)
+	p.Timers, p.Ran = p.Timers+int64(len(s.timers)-s.count), max(p.Ran, j.ran)
 }
 
 // fire runs up to limit of the keys whose wakeups the logs have passed, and returns how many.
