@@ -16,7 +16,7 @@ import (
 	"github.com/hotfootdb/hotfoot/test/testenv"
 )
 
-// Each of testdata/format1 and format2 is the directory of a node that was killed, and every later version must open it. Neither is
+// Each of testdata/format1, 2 and 3 is the directory of a node that was killed, and every later version must open it. None is
 // made again: a new format gets a folder beside them. Each has a segment of three rows; a log of two more, after a column was widened
 // and one added; an idempotency key in the manifest and one in the log; a planned file that the sink had yet to take; and state.
 const storedConfig = `
@@ -60,12 +60,12 @@ var storedRequests = []struct{ key, body string }{
 `},
 }
 
-func TestDirectoryInFormat1OpensWhole(t *testing.T) { openStored(t, "testdata/format1") }
+func TestDirectoryInFormat1OpensWhole(t *testing.T) { openStored(t, "testdata/format1", "") }
 
 // The table "merged" had four segments of 500 rows, which were merged just before the kill. Row n has the id MD5(n), and n%3 as its
 // event. Before the merge, the column "gone" was dropped; after it, "n" was retyped to text, which took in its sibling's "last".
 func TestDirectoryInFormat2OpensWhole(t *testing.T) {
-	n := openStored(t, "testdata/format2").Start()
+	n := openStored(t, "testdata/format2", "").Start()
 	sql := func(query string) string { return n.Run("sql", "--format", "csv", "--exact", query) }
 	require.Equal(t, "event,rows\n0,667\n1,667\n2,666\n", sql("select event, count(*) as rows from merged group by 1 order by 1"))
 	for row, want := range map[int]string{0: "0", 777: "777", 1999: "last"} {
@@ -74,9 +74,30 @@ func TestDirectoryInFormat2OpensWhole(t *testing.T) {
 	}
 }
 
-// openStored checks what both directories hold, and returns the stopped node.
-func openStored(t *testing.T, dir string) *testenv.Node {
-	n := testenv.NewNode(t).Configure(storedConfig)
+const format3Config = `
+  alarms:
+    from: merged
+    key: event
+    handler: |
+      function on_event(grain) grain:after(30, "ring") end
+      function on_timer(grain, name) grain.value[name] = (grain.value[name] or 0) + 1 end
+rollups:
+  daily: {from: merged, every: 24h, by: [event], values: {rows: count(*), total: sum(n), kinds: approx_distinct(n)}}
+`
+
+// The table "merged" had a row for each n below 12, with n%3 as its event and 2031-03-04 as its time. The rollup
+// and the handler had taken them all when those with an odd n were deleted. The three timers had not yet run.
+func TestDirectoryInFormat3OpensWhole(t *testing.T) {
+	n := openStored(t, "testdata/format3", format3Config).Start()
+	require.Equal(t, []string{"0", "2", "4", "6", "8", "10"}, csvRows(n, "select n from merged order by n"))
+	require.Equal(t, []string{"2031-03-04,0,4,18,4", "2031-03-04,1,4,22,4", "2031-03-04,2,4,26,4"},
+		csvRows(n, "select strftime(time, '%Y-%m-%d') as day, event, rows, total, kinds from daily order by event"))
+	n.Until(t, "the timers have run", func() bool { return csvRows(n, "select count(*) from alarms where document->>'ring' = '1'")[0] == "3" })
+}
+
+// openStored checks what all the directories hold, and returns the stopped node.
+func openStored(t *testing.T, dir, moreConfig string) *testenv.Node {
+	n := testenv.NewNode(t).Configure(storedConfig + moreConfig)
 	require.NoError(t, os.CopyFS(n.DataDir(), os.DirFS(dir)))
 	n.Start()
 	var want, got []map[string]json.RawMessage

@@ -32,9 +32,6 @@ func (s *Server) openTables(context.Context) error {
 	return nil
 }
 
-// history is s.catalog in its own type.
-func (s *Server) history() *history.Catalog { return s.catalog.(*history.Catalog) }
-
 func (s *Server) lake(table, sink string) *iceberg.Lake {
 	for _, p := range s.current.Load().parts {
 		if c, ok := p.settings.(sinkSettings); ok && c.table == table && c.sink.Name == sink {
@@ -57,7 +54,7 @@ func (s *Server) publishTables() {
 func (s *Server) openThrift(context.Context) error {
 	port := s.cfg.Readers.Presto.Port
 	options := talaria.Options{
-		Local: s.local, Catalog: s.history().Logs, ThriftPort: port, MaxBytes: int(s.cfg.Writers.GRPC.MaxSendMsgSize), Allow: s.ports.Tokens.For(auth.Read),
+		Local: s.local, Catalog: s.catalog.Logs, ThriftPort: port, MaxBytes: int(s.cfg.Writers.GRPC.MaxSendMsgSize), Allow: s.ports.Tokens.For(auth.Read),
 	}
 	if !s.node.Alone() {
 		options.Node = s.node
@@ -71,7 +68,7 @@ func (s *Server) openThrift(context.Context) error {
 	if s.ports.Certificates != nil {
 		l = tls.NewListener(l, s.ports.Certificates.Server(s.thriftTLS()))
 	}
-	server := presto.NewServer(presto.Options{Local: s.local, Catalog: s.history().ForThrift(), Log: s.log, Observe: s.telemetry.ThriftCalls()})
+	server := presto.NewServer(presto.Options{Local: s.local, Catalog: s.catalog.ForThrift(), Log: s.log, Observe: s.telemetry.ThriftCalls()})
 	s.run(intake, "Thrift", func(ctx context.Context) (err error) {
 		ended := make(chan error, 1)
 		go func() { ended <- server.Serve(l) }()

@@ -26,6 +26,7 @@ import (
 	"github.com/hotfootdb/hotfoot/internal/state/setup"
 	"github.com/hotfootdb/hotfoot/internal/subscribe"
 	"github.com/hotfootdb/hotfoot/internal/table"
+	"github.com/hotfootdb/hotfoot/internal/table/history"
 	"github.com/hotfootdb/hotfoot/internal/telemetry"
 	"github.com/hotfootdb/hotfoot/internal/transport"
 	"github.com/hotfootdb/hotfoot/proto"
@@ -59,7 +60,7 @@ type Server struct {
 	documents setup.Store       // an adopted log uses its host's
 	state     *state.Engine
 	local     *table.Local
-	catalog   table.Catalog
+	catalog   *history.Catalog
 	subscribe *subscribe.Service
 	admin     *admin.Admin
 	forgetSQL func(context.Context) error // nil with no embedded engine
@@ -130,7 +131,7 @@ func (s *Server) openAdmin(context.Context) error {
 	s.admin = &admin.Admin{
 		Version: Version(), Started: s.started, Ready: s.ready, Tokens: s.ports.Tokens, Store: s.store, Node: s.node,
 		Pipeline: s.pipeline, State: s.state, Log: s.log, Current: current, Load: s.options.Load, Prepare: s.prepare,
-		Catalog: s.history(), ForgetSQL: s.forgetSQL,
+		Catalog: s.catalog, ForgetSQL: s.forgetSQL,
 		Adopted: func(id string) *admin.Admin { return cmp.Or(s.hosted(id), &Server{}).admin },
 	}
 	s.loop(intake, func(ctx context.Context) { s.admin.RunReloads(ctx, s.options.Hangup, s.options.Watch) })
