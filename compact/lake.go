@@ -67,6 +67,9 @@ func (d *Delivery) commitRows(ctx context.Context, to int64) error {
 // join reads the lake, makes sure that it is the right one, and has it and the cursor agree on a position.
 // Unless it is to create the table, it returns nil if there is none yet.
 func (d *Delivery) join(ctx context.Context, create bool) (v *iceberg.Version, err error) {
+	if err := d.noteFirstEnd(); err != nil {
+		return nil, err
+	}
 	if v, err = d.findLake(ctx, create); v == nil {
 		return nil, err
 	}
@@ -100,6 +103,21 @@ func (d *Delivery) join(ctx context.Context, create bool) (v *iceberg.Version, e
 	}
 	d.compared = true
 	return v, d.reach(v, at)
+}
+
+// noteFirstEnd saves firstEnd until the lake has been compared with it. If the node restarted first, new rows would hide that the log had been shorter.
+func (d *Delivery) noteFirstEnd() error {
+	known := d.lake
+	if d.compared || known.Unchecked != nil && *known.Unchecked <= d.firstEnd {
+		d.firstEnd = *cmp.Or(known.Unchecked, &d.firstEnd)
+		return nil
+	}
+	d.lake.Unchecked = new(d.firstEnd)
+	err := d.write(d.position, d.plan)
+	if err != nil {
+		d.lake = known
+	}
+	return err
 }
 
 // findLake returns the table that this node has used before and that the others use, or nil if none of them has one.
@@ -237,7 +255,7 @@ func (s lakeStager) full(roundBytes int64) bool {
 // staged as chunks. In the lake they are a log of their own, whose position tells a chunk's repeat.
 type lakeReplay struct{ *Delivery }
 
-func (r lakeReplay) log() string { return r.store.ID() + "/replay" }
+func (r lakeReplay) log() string { return r.store.ID() + iceberg.ReplaySuffix }
 
 func (r lakeReplay) Prepare(ctx context.Context, saved []byte) ([]byte, error) {
 	state := decodeLakeState(saved)

@@ -154,16 +154,26 @@ func TestANodeThatDoesNotSeeTheClustersTableRefusesToCommit(t *testing.T) {
 }
 
 func TestATableThatIsDroppedAndMadeAgainLosesNoRowToOldPositions(t *testing.T) {
-	dir := t.TempDir()
-	r := newRig(t, icebergAt(t, dir, nil))
-	r.add(numbered(0, 3)...)
-	r.drain()
-	require.NoError(t, r.store.Reconfigure(nil, false))
-	require.NoError(t, r.table.Drop(false))
-	r.reopen(icebergAt(t, dir, nil))
-	r.add(numbered(3, 8)...)
-	r.drain()
-	requireNumbers(t, 0, 8, r.lakeRows())
+	for _, outage := range []bool{false, true} {
+		dir := filepath.Join(t.TempDir(), "lake")
+		r := newRig(t, icebergAt(t, dir, nil))
+		r.add(numbered(0, 3)...)
+		r.drain()
+		require.NoError(t, r.store.Reconfigure(nil, false))
+		require.NoError(t, r.table.Drop(false))
+		r.reopen(icebergAt(t, dir, nil))
+		r.add(numbered(3, 8)...)
+		if outage { // which lasts past a restart
+			back := away(t, dir)
+			require.Error(t, r.to[0].Drain(t.Context()))
+			back()
+			r.reopen(icebergAt(t, dir, nil))
+		}
+		r.drain()
+		r.reopen(icebergAt(t, dir, nil))
+		r.drain()
+		requireNumbers(t, 0, 8, r.lakeRows())
+	}
 }
 
 func TestARowIsRejectedOrInTheLakeAndNeverBoth(t *testing.T) {

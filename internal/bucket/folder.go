@@ -112,6 +112,9 @@ func (f *folder) temp(key string, c Content) string {
 	return filepath.Join(filepath.Dir(f.path(key)), fmt.Sprintf("%s%x.tmp", tempPrefix, sha256.Sum256([]byte(c.SHA256+key))))
 }
 
+// Unfinished returns the names in a folder of the writes that are under way or that a crash has left. List leaves them out.
+func Unfinished(dir string) ([]string, error) { return fs.Glob(os.DirFS(dir), tempPrefix+"*") }
+
 // write syncs the file under a hidden name, and then gives it its own.
 func (f *folder) write(ctx context.Context, key string, c Content, when condition) error {
 	temp, name := f.temp(key, c), f.path(key)

@@ -42,7 +42,7 @@ func (v *Version) Begin(ctx context.Context, log string, schema column.Schema) (
 // Add takes rows with some of the schema's columns, and PositionName.
 func (a *Append) Add(ctx context.Context, b *column.Batch) error {
 	log := column.Column{Name: key(a.v.Own(LogName)), Vector: column.Vector{Type: column.String, Codes: make([]uint32, b.Rows)}}
-	log.Dict.Add([]byte(a.log))
+	log.Dict.Add([]byte(a.v.logName(a.log)))
 	out := &a.arranged
 	out.Rows, out.Columns = b.Rows, append(out.Columns[:0], log)
 	for i := range b.Columns {
@@ -85,7 +85,7 @@ func (a *Append) Written() (files int, rows, bytes int64) {
 // position for the log is the span's start, or it has none. After any other error, the lake's position says what happened.
 func (a *Append) Commit(ctx context.Context, rows Span) (*Version, error) {
 	return a.v.lake.commit(ctx, a.v, func(v *Version) (*change, error) {
-		if at, known := v.Positions[a.log]; known && at != rows.From || !a.fits(v) {
+		if at, known := v.Positions[a.log]; known && at != rows.From || v.logName(a.log) != a.v.logName(a.log) || !a.fits(v) {
 			return nil, ErrStale
 		}
 		return &change{added: a.files, properties: ice.Properties{positionKey + a.log: strconv.FormatInt(rows.To, 10)}}, nil
@@ -93,7 +93,7 @@ func (a *Append) Commit(ctx context.Context, rows Span) (*Version, error) {
 }
 
 // Move sets the lake's position for a log, which must be the span's start or absent, and adds no rows.
-// A move forward is recorded in Skipped.
+// A move forward is recorded in Skipped, and one back gives later rows another LogName.
 func (v *Version) Move(ctx context.Context, log string, by Span) (*Version, error) {
 	return v.lake.commit(ctx, v, func(v *Version) (*change, error) {
 		if at, known := v.Positions[log]; known && at != by.From {
@@ -108,6 +108,8 @@ func (v *Version) Move(ctx context.Context, log string, by Span) (*Version, erro
 			}
 			text, _ := json.Marshal(spans) // numbers cannot fail
 			c.properties[skippedKey+log] = string(text)
+		} else if by.To < by.From {
+			c.properties[restartsKey+log] = strconv.FormatInt(v.number(restartsKey+log)+1, 10)
 		}
 		return c, nil
 	})

@@ -113,7 +113,7 @@ func unusedSchemas(meta table.Metadata) (ids []int) {
 }
 
 func (p *pointer) publish(ctx context.Context, old []byte, next table.Metadata) (metadata, error) {
-	meta := metadata{next, fmt.Sprintf("%s/metadata/%05d-%s%s", p.location, next.LastSequenceNumber(), newName(), metadataSuffix)}
+	meta := metadata{next, fmt.Sprintf("%s/metadata/%05d-%s%s", p.location, next.LastSequenceNumber(), newName(next.TableUUID().String()), metadataSuffix)}
 	data, err := json.Marshal(next)
 	if err == nil {
 		err = p.store.create(ctx, meta.uri, data)

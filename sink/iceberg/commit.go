@@ -98,7 +98,7 @@ func (s *snapshot) try(ctx context.Context, v *Version, c *change) (metadata, er
 	next := &table.Snapshot{
 		SnapshotID: s.id, SequenceNumber: v.meta.LastSequenceNumber() + 1, SchemaID: cmp.Or(c.schemaID, &v.schema.ID),
 		TimestampMs:  max(s.lake.now().UnixMilli(), v.meta.LastUpdatedMillis()), // another node's clock may be ahead
-		ManifestList: fmt.Sprintf("%s/snap-%d-1-%s.avro", v.folder("metadata"), s.id, newName()),
+		ManifestList: fmt.Sprintf("%s/snap-%d-1-%s.avro", v.folder("metadata"), s.id, newName(v.UUID)),
 	}
 	if v.Snapshot != 0 {
 		next.ParentSnapshotID = &v.Snapshot

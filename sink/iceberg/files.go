@@ -11,6 +11,8 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
+	"sync"
 
 	ice "github.com/apache/iceberg-go"
 	"golang.org/x/sync/errgroup"
@@ -23,6 +25,8 @@ const (
 	requestsAtOnce = 8
 	// deletedPathID is the field of a position delete file that names data files.
 	deletedPathID = 2147483546
+	// cachedWeight bounds the manifests that a lake keeps in memory, to about 128 MiB.
+	cachedWeight = 1 << 20
 )
 
 // File is a data file, or a file that deletes rows. It never changes.
@@ -30,6 +34,7 @@ type File struct {
 	Path       string // a URI
 	Size, Rows int64
 	Parquet    bool
+	Manifest   string // the URI of the one that lists it
 	// Deletes are the delete files that may apply to a data file.
 	Deletes []*File
 	// Equality says that a delete file lists values, where others list positions in data files.
@@ -40,8 +45,11 @@ type File struct {
 	partition string       // equal for the files of one partition of one spec
 	values    map[int]any  // of that partition, by its fields' ids
 	global    bool         // its spec has no fields
-	sequence  int64
-	manifest  string
+	sequence  int64        // of the commit that added it; in a group, the least
+
+	// These describe a group, and a file as a group of one.
+	newest       int64 // the greatest sequence
+	count, small int   // its files, and those that are worth merging
 }
 
 type fieldStats struct {
@@ -75,8 +83,8 @@ type manifestRef = ice.ManifestFile
 func liveFiles(m manifestRef) int { return int(m.AddedDataFiles() + m.ExistingDataFiles()) }
 
 // Files returns the data files for which keep, if it is not nil, is true, in an order that is the same for each call.
-// keep is also asked about groups of files, as a File that has Rows and Stats and no Path, and a group that it refuses is not read.
-// It is called by one goroutine at a time. What has once been read is cached.
+// keep is also asked about groups of files, as a File that has Rows, Stats, Manifest and no Path, and a group that it refuses is not read.
+// It is called by one goroutine at a time. What was last read is cached, and no more is held of the files that it refuses.
 func (v *Version) Files(ctx context.Context, keep func(*File) bool) (files []*File, _ error) {
 	list, err := v.lake.readList(ctx, v.list)
 	if err != nil {
@@ -84,18 +92,35 @@ func (v *Version) Files(ctx context.Context, keep func(*File) bool) (files []*Fi
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(requestsAtOnce)
+	var asking sync.Mutex
+	kept := func(m manifestRef, all ...*File) (some []*File) {
+		if keep == nil || m.ManifestContent() != ice.ManifestContentData {
+			return all
+		}
+		asking.Lock()
+		defer asking.Unlock()
+		for _, f := range all {
+			if keep(f) {
+				some = append(some, f)
+			}
+		}
+		return some
+	}
 	entries := make([][]*File, len(list))
 	for i, m := range list {
-		all, known := v.lake.summaries.Get(m.FilePath())
-		if !m.HasAddedFiles() && !m.HasExistingFiles() || known && keep != nil && m.ManifestContent() == ice.ManifestContentData && !keep(all) {
+		summary, known := v.lake.summaries.Get(m.FilePath())
+		if !m.HasAddedFiles() && !m.HasExistingFiles() || known && len(kept(m, summary)) == 0 {
 			continue
 		}
-		if entries[i], known = v.lake.manifests.Get(m.FilePath()); !known {
-			group.Go(func() (err error) {
-				entries[i], err = v.lake.readManifest(ctx, m, v.Fields)
-				return err
-			})
+		if all, known := v.lake.manifests.Get(m.FilePath()); known {
+			entries[i] = kept(m, all...)
+			continue
 		}
+		group.Go(func() error {
+			all, err := v.readManifest(ctx, m)
+			entries[i] = kept(m, all...)
+			return err
+		})
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
@@ -105,9 +130,7 @@ func (v *Version) Files(ctx context.Context, keep func(*File) bool) (files []*Fi
 		for _, f := range entries[i] {
 			switch {
 			case m.ManifestContent() == ice.ManifestContentData:
-				if keep == nil || keep(f) {
-					files = append(files, f)
-				}
+				files = append(files, f)
 			case f.Equality && f.global:
 				deletes[""] = append(deletes[""], f)
 			default:
@@ -169,13 +192,14 @@ func (l *Lake) readEntries(ctx context.Context, m manifestRef) (entries []ice.Ma
 }
 
 // readManifest caches its result for every version. Of a field that this one has dropped, the statistics say nothing.
-func (l *Lake) readManifest(ctx context.Context, m manifestRef, fields []Field) ([]*File, error) {
+func (v *Version) readManifest(ctx context.Context, m manifestRef) ([]*File, error) {
+	l := v.lake
 	entries, err := l.readEntries(ctx, m)
 	if err != nil {
 		return nil, err
 	}
 	types := map[int]column.Type{deletedPathID: column.String}
-	for _, f := range fields {
+	for _, f := range v.Fields {
 		types[f.ID] = f.fileType()
 	}
 	files := make([]*File, len(entries))
@@ -186,13 +210,31 @@ func (l *Lake) readManifest(ctx context.Context, m manifestRef, fields []Field) 
 		files[i] = &File{
 			Path: d.FilePath(), Size: d.FileSizeBytes(), Rows: d.Count(), Parquet: d.FileFormat() == ice.ParquetFile,
 			Equality: d.ContentType() == ice.EntryContentEqDeletes, stats: readStats(d, types),
-			partition: fmt.Sprintf("%d %#v", d.SpecID(), partition), values: partition, global: len(partition) == 0, sequence: e.SequenceNum(), manifest: m.FilePath(),
+			partition: fmt.Sprintf("%d %#v", d.SpecID(), partition), values: partition, global: len(partition) == 0,
+			Manifest: m.FilePath(), sequence: e.SequenceNum(), newest: e.SequenceNum(), count: 1,
 		}
-		files[i].complete = isOwn(d.FilePath()) && len(files[i].stats) > 0 // an engine may drop them when it rewrites manifests
+		files[i].complete = v.owns(d.FilePath()) && len(files[i].stats) > 0 // an engine may drop them when it rewrites manifests
+		if d.FileSizeBytes() < smallFile && !strings.HasSuffix(d.FilePath(), fullMark+".parquet") {
+			files[i].small = 1
+		}
 	}
-	l.manifests.Add(m.FilePath(), files)
+	if known, _ := l.manifests.ContainsOrAdd(m.FilePath(), files); !known {
+		l.cached.Add(weight(files))
+	}
+	for l.cached.Load() > cachedWeight && l.manifests.Len() > 1 {
+		l.manifests.RemoveOldest()
+	}
 	l.summaries.Add(m.FilePath(), summarize(files))
 	return files, nil
+}
+
+// weight is the memory of some files, in units of one field's statistics.
+func weight(files []*File) (n int64) {
+	const bare = 6
+	for _, f := range files {
+		n += int64(bare + len(f.stats))
+	}
+	return n
 }
 
 // entryStats is the inverse of readStats, for a file that Hotfoot has written.
@@ -257,9 +299,10 @@ func readBound(t column.Type, b []byte) (x column.Scalar, ok bool) {
 
 // summarize returns a File that stands for the rows of several.
 func summarize(files []*File) *File {
-	all, stats, seen := &File{complete: true}, map[int]column.Stats{}, map[int]int{}
+	all, stats, seen := &File{complete: true, sequence: math.MaxInt64, count: len(files)}, map[int]column.Stats{}, map[int]int{}
 	for _, f := range files {
-		all.Rows, all.complete = all.Rows+f.Rows, all.complete && f.complete
+		all.Rows, all.small, all.complete, all.Manifest = all.Rows+f.Rows, all.small+f.small, all.complete && f.complete, f.Manifest
+		all.sequence, all.newest = min(all.sequence, f.sequence), max(all.newest, f.newest)
 		for _, s := range f.stats {
 			stats[s.id] = s.Union(stats[s.id])
 			seen[s.id]++

@@ -40,6 +40,7 @@ type Lake struct {
 	lists     *lru.Cache[string, []manifestRef] // these three by URI
 	summaries *lru.Cache[string, *File]
 	manifests *lru.Cache[string, []*File]
+	cached    atomic.Int64 // the weight of manifests
 
 	last   atomic.Pointer[Version] // as last read or committed
 	turn   *semaphore.Weighted     // held during a commit, so that those of one process do not conflict
@@ -56,7 +57,7 @@ func Open(table *config.Table, sink config.Sink, now func() time.Time) (_ *Lake,
 	l.spareTimer = time.AfterFunc(spareTime, func() { l.spare.Store(nil) })
 	l.lists, _ = lru.New[string, []manifestRef](8) // only a size under 1 is an error
 	l.summaries, _ = lru.New[string, *File](4096)
-	l.manifests, _ = lru.New[string, []*File](128)
+	l.manifests, _ = lru.NewWithEvict(128, func(_ string, files []*File) { l.cached.Add(-weight(files)) })
 	if l.store, err = newWarehouse(sink.Iceberg); err != nil {
 		return nil, err
 	}

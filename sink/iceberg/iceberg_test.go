@@ -177,6 +177,7 @@ func TestATableThatWasMadeBeforehandKeepsItsColumns(t *testing.T) {
 	r.put(column.Row{"n": int64(1), "time": start, "price": 1.5})
 	require.Equal(t, []string{"time", "N", "price", "price_2", LogName, PositionName}, r.names())
 	require.True(t, r.files(r.current())[0].Stats(2).Values)
+	require.Equal(t, "false", r.current().settings[vectorizedKey])
 }
 
 func TestARollbackShows(t *testing.T) {

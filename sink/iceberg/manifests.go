@@ -34,7 +34,7 @@ func (s *snapshot) manifests(ctx context.Context, v *Version, c *change) (list [
 	}
 	removed, touched := map[string]bool{}, map[string]bool{}
 	for _, f := range c.removed {
-		removed[f.Path], touched[f.manifest] = true, true
+		removed[f.Path], touched[f.Manifest] = true, true
 	}
 	type class struct{ spec, size int32 }
 	var rewrites [][]manifestRef
@@ -146,7 +146,7 @@ func (s *snapshot) write(ctx context.Context, v *Version, list []manifestRef, en
 	if err = errors.Join(err, w.Close()); err != nil {
 		return nil, err
 	}
-	m, err := w.ToManifestFile(v.folder("metadata")+"/"+newName()+"-m0.avro", int64(data.Len()))
+	m, err := w.ToManifestFile(v.folder("metadata")+"/"+newName(v.UUID)+"-m0.avro", int64(data.Len()))
 	if err != nil {
 		return nil, err
 	}

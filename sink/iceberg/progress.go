@@ -9,6 +9,9 @@ type Progress struct {
 	SkippedFrom *int64 `json:"skipped_from,omitempty"` // where rows were given up that the lake has yet to be told of
 	Accepted    bool   `json:"accepted,omitempty"`     // an operator has said to go on with whatever the lake now is
 	Reached     int64  `json:"reached"`                // the lake's position for the log is at least this, if there is an Identity
+	// Unchecked, if set, is where the log ended when it was opened, and the lake has yet to be compared with that.
+	// Any later position that the lake has was that of another row.
+	Unchecked *int64 `json:"unchecked,omitempty"`
 }
 
 // ReadProgress returns the Progress in the state of an Iceberg sink's cursor.

@@ -68,7 +68,8 @@ func (w *writer) replace(ctx context.Context, old []*File, c *change) (*Version,
 		c.added = w.files
 		c.removed, err = v.Files(ctx, func(f *File) bool {
 			_, replaced := deletes[f.Path]
-			return replaced || f.Path == ""
+			// A file keeps its sequence as it moves from one manifest to another.
+			return replaced || f.Path == "" && slices.ContainsFunc(old, func(o *File) bool { return f.sequence <= o.sequence && o.sequence <= f.newest })
 		})
 		if err != nil {
 			return nil, err

@@ -18,6 +18,9 @@ import (
 	"github.com/hotfootdb/hotfoot/internal/format/lake"
 )
 
+// vectorizedKey is the property that chooses Spark's reader. Its default one fails on Parquet's delta encodings, which our files have.
+const vectorizedKey = "read.parquet.vectorization.enabled"
+
 // Create makes the table, unless another node just has. Its first rows bring its columns and partitions.
 func (l *Lake) Create(ctx context.Context) (*Version, error) {
 	creating, cancel := context.WithTimeout(ctx, callTimeout)
@@ -39,7 +42,7 @@ type draft struct {
 	*Version
 	Fields  []Field
 	lastID  int
-	sources ice.Properties // those that have changed
+	sources ice.Properties // those that have changed, and any other property to set
 }
 
 func (v *Version) draft() *draft {
@@ -285,6 +288,9 @@ func (l *Lake) evolve(ctx context.Context, from *Version, schemas ...column.Sche
 			}
 		}
 		d := v.draft()
+		if _, set := v.settings[vectorizedKey]; !set {
+			d.sources[vectorizedKey] = "false"
+		}
 		d.addOwn(LogName, column.String)
 		d.addOwn(PositionName, column.Int64)
 		for _, schema := range schemas {

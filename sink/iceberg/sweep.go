@@ -39,11 +39,11 @@ func (v *Version) sweep(ctx context.Context) error {
 	l, number := v.lake, v.number(sweepsKey)+1
 	var listed []string
 	for _, folder := range []string{"data", "metadata"} {
-		uris, err := l.store.list(ctx, v.folder(folder))
+		uris, err := l.store.list(ctx, v.folder(folder), v.owns)
 		if err != nil {
 			return err
 		}
-		listed = append(listed, slices.DeleteFunc(uris, func(uri string) bool { return !isOwn(uri) })...)
+		listed = append(listed, uris...)
 	}
 	v, err := l.commit(ctx, v, func(v *Version) (*change, error) {
 		if v.number(sweepsKey) != number-1 {
@@ -83,7 +83,7 @@ func (v *Version) sweep(ctx context.Context) error {
 
 // sweepNote returns the URI of the fingerprints of the files that a sweep found unused. Later sweeps remove it like any other.
 func (v *Version) sweepNote(number int64) string {
-	return fmt.Sprintf("%s/%s-unused-%s-%d%s", v.folder("metadata"), ownMark, v.UUID, number, noteSuffix)
+	return fmt.Sprintf("%s/%s-unused-%s-%d%s", v.folder("metadata"), ownMark(v.UUID), v.UUID, number, noteSuffix)
 }
 
 // fingerprint stands for a file by its name, since engines spell one folder's URI in several ways.
@@ -157,11 +157,11 @@ func (v *Version) disown(ctx context.Context, dropped []string) error {
 	home, prefix, _ := store.locate(v.folder("")) // an error shows when a file is written
 	dropped = slices.DeleteFunc(dropped, func(uri string) bool {
 		at, key, err := store.locate(uri)
-		return isOwn(uri) || err != nil || at != home || !strings.HasPrefix(key, prefix)
+		return v.owns(uri) || err != nil || at != home || !strings.HasPrefix(key, prefix)
 	})
 	if len(dropped) == 0 || v.lake.NoUpkeep {
 		return nil
 	}
 	data, _ := json.Marshal(dropped) // strings cannot fail
-	return store.create(ctx, v.folder("metadata")+"/"+newName()+disownedSuffix, data)
+	return store.create(ctx, v.folder("metadata")+"/"+newName(v.UUID)+disownedSuffix, data)
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/apache/iceberg-go/table"
@@ -76,7 +75,7 @@ func (l *Lake) Upkeep(ctx context.Context, urgent bool) error {
 		}
 		return err
 	}
-	held.Holder = newName()
+	held.Holder = newName(v.UUID)
 	if err := save(ctx, l.now().Add(leaseTime)); errors.Is(err, bucket.ErrChanged) {
 		return nil
 	} else if err != nil {
@@ -134,15 +133,16 @@ func (l *Lake) tend(ctx context.Context, v *Version) (errs error) {
 }
 
 // merge joins each partition's small files. Unless it is thorough, it waits until there are many, and leaves
-// one that is larger than all the smaller ones together, so that a row is rewritten only a few times.
+// one that is larger than all the smaller ones together, so that a row is rewritten only a few times. Nor does it then
+// read the manifests in which few files are small, as most of a large table's are.
 func (v *Version) merge(ctx context.Context, thorough bool) error {
-	files, err := v.Files(ctx, nil)
+	files, err := v.Files(ctx, func(f *File) bool { return f.small > 0 && (thorough || f.small*mergeFiles >= f.count) })
 	if err != nil {
 		return err
 	}
 	partitions := map[string][]*File{}
 	for _, f := range files {
-		if f.Size < smallFile && !strings.HasSuffix(f.Path, fullMark+".parquet") && v.rewritable(f) == nil {
+		if v.rewritable(f) == nil {
 			partitions[f.partition] = append(partitions[f.partition], f)
 		}
 	}
@@ -163,7 +163,6 @@ func (v *Version) merge(ctx context.Context, thorough bool) error {
 			if _, err := v.rewrite(ctx, small, nil); err != nil {
 				return err
 			}
-			v = v.lake.last.Load()
 		}
 	}
 	return nil
@@ -179,7 +178,10 @@ func (v *Version) retain(ctx context.Context) error {
 	if field.ID == 0 { // retention is new, and the next rows will add the column
 		return nil
 	}
-	files, err := v.Files(ctx, nil)
+	files, err := v.Files(ctx, func(f *File) bool {
+		s := f.Stats(field.ID)
+		return !s.Bounded || s.Nulls || s.Min.Int < cutoff
+	})
 	if err != nil {
 		return err
 	}

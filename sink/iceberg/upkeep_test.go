@@ -65,6 +65,57 @@ func TestSweepsSpareWhatIsNotTheirsAndStopAFrozenWriter(t *testing.T) {
 	require.Equal(t, []string{`the tag "audit" of data.events`}, r.current().Keeps())
 }
 
+func TestASweepSparesAnEarlierTableInItsFolderAndRemovesWhatAKillLeft(t *testing.T) {
+	r := newRig(t, "")
+	r.put(events(0, 1)...)
+	earlier, folder := r.current(), filepath.Join(r.dir, "data/events")
+	require.NoError(t, os.Remove(filepath.Join(folder, "metadata/version-hint.text"))) // as when a catalog renames it
+	r.put(events(1, 2)...)
+	halfWritten := filepath.Join(folder, "data/.hotfoot-0123.tmp")
+	require.NoError(t, os.WriteFile(halfWritten, nil, 0o644))
+	r.tendAfter(sweepEvery)
+	require.FileExists(t, halfWritten)
+	r.tendAfter(sweepEvery)
+	require.NoFileExists(t, halfWritten)
+	require.Len(t, r.rowsOf(earlier, r.files(earlier)...), 1)
+	require.Equal(t, count(1, 2), r.values("n"))
+}
+
+func TestUpkeepReadsOnlyTheManifestsThatItNeeds(t *testing.T) {
+	r, row := newRig(t, "retention: 72h"), events(0, 1)[0]
+	r.put(row)
+	// The table's first file stands for the large ones of most of a table.
+	first := r.files(r.current())[0]
+	summary, _ := r.summaries.Get(first.Manifest)
+	summary.small = 0
+	r.manifests.Purge()
+	require.Zero(t, r.cached.Load())
+	r.put(events(1, 2)...)
+	r.put(events(2, 3)...)
+	require.NoError(t, r.current().retain(t.Context()))
+	require.NoError(t, r.current().merge(t.Context(), true))
+	require.False(t, r.manifests.Contains(first.Manifest))
+	require.Len(t, r.files(r.current()), 2)
+
+	r.cached.Add(cachedWeight)
+	r.put(events(3, 4)...)
+	require.Equal(t, count(0, 4), r.values("n"))
+	require.Equal(t, 1, r.manifests.Len())
+}
+
+func TestAPositionThatIsGivenAgainNamesAnotherRow(t *testing.T) {
+	r := newRig(t, "")
+	r.put(events(0, 2)...)
+	_, err := r.current().Move(t.Context(), "a", Span{From: 2, To: 0})
+	require.NoError(t, err)
+	r.put(events(2, 4)...)
+	require.Equal(t, []any{"a", "a", "a/2", "a/2"}, r.values(LogName))
+	for name, want := range map[string]bool{"a": false, "a/2": true, "a" + ReplaySuffix: false} {
+		log, current := r.current().LogOf(name)
+		require.Equal(t, []any{"a", want}, []any{log, current})
+	}
+}
+
 func TestOneNodeAtATimeDoesTheUpkeep(t *testing.T) {
 	r := newRig(t, "")
 	for n := range 2 * mergeFiles {

@@ -19,16 +19,20 @@ import (
 
 // The columns that every row has besides its own.
 const (
-	LogName      = "_hotfoot_log"      // the id of the log that it came from, followed by /replay if it came by way of the table rejected
+	LogName      = "_hotfoot_log"      // the id of the log that it came from; see LogOf
 	PositionName = column.PositionName // its position in that log
 	// TimeName is the sort key told as a time. A table has it if it is partitioned by the time of a sort key that is no timestamp.
 	TimeName = "_hotfoot_time"
 )
 
+// ReplaySuffix ends the LogName of rows that came by way of the table rejected.
+const ReplaySuffix = "/replay"
+
 // The table's properties, or how they begin.
 const (
 	positionKey = "hotfoot.position." // and a log's id: its next position
 	skippedKey  = "hotfoot.skipped."  // and a log's id: a list of Span
+	restartsKey = "hotfoot.restarts." // and a log's id: how often its position has been moved back
 	columnKey   = "hotfoot.column."   // and a field's id: a source
 	createdKey  = "hotfoot.created"   // in Unix microseconds
 	sweepsKey   = "hotfoot.sweeps"    // see sweep
@@ -205,6 +209,22 @@ func (v *Version) Own(name string) Field {
 	return v.find(func(f Field) bool { return f.Source == "" && f.Name == name })
 }
 
+// logName returns the LogName of a log's next rows. A log that gives its positions to new rows gets a new name,
+// so that a name and a position stand for one row.
+func (v *Version) logName(log string) string {
+	if n := v.number(restartsKey + log); n > 0 {
+		return log + "/" + strconv.FormatInt(n+1, 10)
+	}
+	return log
+}
+
+// LogOf returns the log that the rows with some LogName came from, and whether their positions are still that log's.
+// They are not if it has since given them to other rows, or if the name ends in ReplaySuffix.
+func (v *Version) LogOf(name string) (log string, current bool) {
+	log, _, _ = strings.Cut(name, "/")
+	return log, name == v.logName(log)
+}
+
 func (v *Version) field(id int) Field { return v.find(func(f Field) bool { return f.ID == id }) }
 
 func (v *Version) find(is func(Field) bool) Field {
@@ -232,7 +252,7 @@ func (l *Lake) At(ctx context.Context, ref string) (v *Version, err error) {
 	}
 	old := new(*v)
 	old.Ref, old.Snapshot, old.Fields, old.Rows, old.Positions, old.Skipped = ref, snapshot, slices.Concat(v.folded, v.Fields), 0, nil, nil
-	if old.list = v.folder("metadata") + "/" + list; !isOwn(list) {
+	if old.list = v.folder("metadata") + "/" + list; !v.owns(list) {
 		if s := v.meta.SnapshotByID(snapshot); s != nil {
 			old.list = s.ManifestList
 		}

@@ -18,16 +18,20 @@ import (
 	"github.com/hotfootdb/hotfoot/internal/bucket"
 )
 
-// ownMark is in the name of every data and metadata file that Hotfoot writes. It begins a UUID of the version
-// for custom use, since some catalogs' buckets take only names of the forms that Iceberg's own library makes.
-const ownMark = "0407f007-0000-8"
+// ownMark is in the name of every data and metadata file that Hotfoot writes for the table with some UUID. A table that
+// has been renamed or replaced shares its folder with the next of its name, so the mark has the end of that UUID. It begins a
+// UUID of the version for custom use, since some catalogs' buckets take only names of the forms that Iceberg's own library makes.
+func ownMark(table string) string { return "0407f007-" + table[29:33] + "-8" + table[33:] }
 
 // noteSuffix ends the names of the files that only Hotfoot reads. Such buckets take any name with it.
 const noteSuffix = ".stats"
 
-func newName() string { return ownMark + uuid.NewString()[len(ownMark):] }
+func newName(table string) string {
+	mark := ownMark(table)
+	return mark + uuid.NewString()[len(mark):]
+}
 
-func isOwn(uri string) bool { return strings.Contains(path.Base(uri), ownMark) }
+func (v *Version) owns(uri string) bool { return strings.Contains(path.Base(uri), ownMark(v.UUID)) }
 
 // warehouse reads and writes files by the URIs that Iceberg's metadata has.
 type warehouse struct {
@@ -154,14 +158,23 @@ func (w *warehouse) remove(ctx context.Context, uri string) error {
 	return w.with(uri, func(b *bucket.Bucket, key string) error { return b.Delete(ctx, key) })
 }
 
-// list returns the URIs of the files below a folder.
-func (w *warehouse) list(ctx context.Context, folder string) (uris []string, err error) {
+// list returns the URIs of those files below a folder that keep is true of, and of the writes in it that have not ended.
+// A kill leaves those on a disk, rows and all.
+func (w *warehouse) list(ctx context.Context, folder string, keep func(uri string) bool) (uris []string, err error) {
 	err = w.with(folder+"/", func(b *bucket.Bucket, prefix string) error {
 		for o, err := range b.List(ctx, prefix) {
 			if err != nil {
 				return err
+			} else if uri := folder + "/" + strings.TrimPrefix(o.Key, prefix); keep(uri) {
+				uris = append(uris, uri)
 			}
-			uris = append(uris, folder+"/"+strings.TrimPrefix(o.Key, prefix))
+		}
+		if at, key, _ := w.locate(folder); at.Scheme == bucket.File { // with has had any error
+			names, err := bucket.Unfinished(filepath.Join(at.Key, key))
+			for _, name := range names {
+				uris = append(uris, folder+"/"+name)
+			}
+			return err
 		}
 		return nil
 	})

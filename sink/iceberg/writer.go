@@ -101,7 +101,7 @@ func (w *writer) flush(ctx context.Context, full bool) error {
 		if f.from, f.to = f.to, f.to+p.rows; p.rows == 0 {
 			continue
 		}
-		uri := w.v.folder("data") + "/" + newName()
+		uri := w.v.folder("data") + "/" + newName(w.v.UUID)
 		if full && 2*p.rows > b.Rows {
 			uri += fullMark
 		}

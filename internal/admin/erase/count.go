@@ -16,6 +16,7 @@ import (
 	"github.com/hotfootdb/hotfoot/column"
 	"github.com/hotfootdb/hotfoot/internal/state"
 	"github.com/hotfootdb/hotfoot/internal/table"
+	"github.com/hotfootdb/hotfoot/sink/iceberg"
 )
 
 // Count says which rows a deletion covers, and how many they are. The caller gives Table and Where to
@@ -135,7 +136,7 @@ func (e *Eraser) lakes(name string) (sinks []string) {
 
 // countLakes comes after the logs' own counts, so that a row which leaves a log meanwhile is in one of the two.
 func (e *Eraser) countLakes(ctx context.Context, c *Count, logs map[string]logCount) error {
-	inLakes := positions{}
+	inLakes, earlier := positions{}, positions{} // the latter are from before a log's positions began again
 	for _, sink := range e.lakes(c.Table) {
 		lake, version, err := e.Catalog.Lake(ctx, c.Table, sink)
 		if err != nil {
@@ -144,7 +145,7 @@ func (e *Eraser) countLakes(ctx context.Context, c *Count, logs map[string]logCo
 		if c.Lakes[sink] = 0; version == nil {
 			continue
 		}
-		found, err := e.matchLake(ctx, c, sink, lake, func(log string) int64 {
+		found, err := e.matchLake(ctx, c, sink, lake, version, func(log string) int64 {
 			if n, ok := logs[log]; ok {
 				return n.End
 			}
@@ -153,9 +154,12 @@ func (e *Eraser) countLakes(ctx context.Context, c *Count, logs map[string]logCo
 		if err != nil {
 			return err
 		}
-		for log, rows := range found {
-			if c.Lakes[sink] += int64(rows.GetCardinality()); !isReplay(log) {
+		for name, rows := range found {
+			c.Lakes[sink] += int64(rows.GetCardinality())
+			if log, current := version.LogOf(name); current {
 				inLakes.of(log).Or(rows)
+			} else if !strings.HasSuffix(name, iceberg.ReplaySuffix) {
+				earlier.of(log).Or(rows)
 			}
 		}
 		for _, reason := range version.Keeps() {
@@ -170,6 +174,12 @@ func (e *Eraser) countLakes(ctx context.Context, c *Count, logs map[string]logCo
 			rows.RemoveRange(uint64(n.Oldest), uint64(n.End))
 		}
 		c.Logs[log], c.Rows = bound, c.Rows+int64(rows.GetCardinality())
+	}
+	for _, rows := range earlier {
+		c.Rows += int64(rows.GetCardinality())
+	}
+	for _, rows := range c.Lakes { // a row that was replayed has no position to know it by, and may be nowhere else
+		c.Rows = max(c.Rows, rows)
 	}
 	return nil
 }

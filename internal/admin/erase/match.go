@@ -180,14 +180,14 @@ func (e *Eraser) matchStored(ctx context.Context, c *Count, t *storage.Table, to
 	return nil, 0, err
 }
 
-// matchLake returns the matching rows of a lake, each before its log's end. Rows that were replayed to the sink have no end.
-func (e *Eraser) matchLake(ctx context.Context, c *Count, sink string, lake table.Table, end func(log string) int64) (positions, error) {
+// matchLake returns the matching rows of a lake, each before its log's end. Rows whose positions are not their log's have no end.
+func (e *Eraser) matchLake(ctx context.Context, c *Count, sink string, lake table.Table, version *iceberg.Version, end func(log string) int64) (positions, error) {
 	v := c.view(lake, positionField, logField)
-	v.end = func(log string) int64 {
-		if isReplay(log) {
-			return math.MaxInt64
+	v.end = func(name string) int64 {
+		if log, current := version.LogOf(name); current {
+			return end(log)
 		}
-		return end(log)
+		return math.MaxInt64
 	}
 	found, err := e.match(ctx, c.Where, v)
 	if err != nil {
@@ -195,5 +195,3 @@ func (e *Eraser) matchLake(ctx context.Context, c *Count, sink string, lake tabl
 	}
 	return found, nil
 }
-
-func isReplay(log string) bool { return strings.HasSuffix(log, "/replay") }

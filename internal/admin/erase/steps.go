@@ -143,7 +143,7 @@ func (e *Eraser) clearLake(ctx context.Context, c *Count, sink string) error {
 	if err != nil || version == nil {
 		return err
 	}
-	found, err := e.matchLake(ctx, c, sink, rows, func(log string) int64 { return c.Logs[log].To })
+	found, err := e.matchLake(ctx, c, sink, rows, version, func(log string) int64 { return c.Logs[log].To })
 	if err != nil {
 		return err
 	}

@@ -219,14 +219,21 @@ func (m merger) merge(to column.Type, fields []column.Vector, rows int) (column.
 		}
 		return merger{name: m.name, zone: m.zone, lenient: []bool{false}}.merge(to, []column.Vector{home}, rows)
 	}
+	// Several fields may have a row's value, and not all in its own form: the text 1.50 is 1.5 among floats.
+	// So a field of the type that is wanted comes first, and then the latest.
+	var order []int
+	for i := range slices.Backward(fields) {
+		if fields[i].Type == to {
+			order = slices.Insert(order, 0, i)
+		} else if fields[i].Type != 0 {
+			order = append(order, i)
+		}
+	}
 	var parts []column.Vector
 	var lost []int32
-	for i := range slices.Backward(fields) { // the latest has all the values of later rows
-		if fields[i].Type == 0 {
-			continue
-		}
+	for _, i := range order {
 		v, bad := m.convert(&fields[i], to)
-		if !v.HasNulls() {
+		if len(parts) == 0 && !v.HasNulls() {
 			return v, nil
 		}
 		if parts = append(parts, v); !m.lenient[i] {
@@ -244,7 +251,7 @@ func (m merger) merge(to column.Type, fields []column.Vector, rows int) (column.
 		for i := range parts {
 			out.Append(&parts[i])
 			for row := range picks {
-				if !parts[i].IsNull(row) {
+				if out.IsNull(int(picks[row])) {
 					picks[row] = int32(i*rows + row)
 				}
 			}

@@ -255,7 +255,8 @@ func (c *Catalog) seam(ctx context.Context, name, sinkName string) (*lakeTable, 
 		tails = slices.Clone(tails)
 		for i := range tails {
 			// The positions of a table that was dropped and made again start afresh, as the sink tells the lake when it starts.
-			if iceberg.ReadProgress(tails[i].State).UUID == "" && position(version, tails[i].Log) > tails[i].From {
+			known, at := iceberg.ReadProgress(tails[i].State), position(version, tails[i].Log)
+			if known.UUID == "" && at > tails[i].From || known.Unchecked != nil && at > *known.Unchecked {
 				return nil, nil, s.unreadable(fmt.Errorf("the sink of log %s has yet to compare its position with the lake's", tails[i].Log))
 			}
 			tails[i].From, tails[i].State = 0, nil

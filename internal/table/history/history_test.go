@@ -160,6 +160,16 @@ func TestOlderRowsFollowTheTablesColumns(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, []row{{"n__string": "seven"}}, got)
 	})
+	t.Run("retyped to text, which an older column holds in another form", func(t *testing.T) {
+		r := newRig(t, t.TempDir(), "")
+		r.archive(row{"version": 1.1, "at": tabletest.Instant})
+		require.NoError(t, r.Events.RetypeColumn("version", column.String))
+		require.NoError(t, r.Events.DropColumn("at", false))
+		r.archive(row{"version": "1.10", "at": "2031-03-04T06:06:07+01:00"}, row{})
+		got, err := r.read(equals("version", "1.10"))
+		require.NoError(t, err)
+		require.Equal(t, []row{{"version": "1.10", "at": "2031-03-04T06:06:07+01:00"}}, got)
+	})
 	t.Run("dropped", func(t *testing.T) {
 		r := newRig(t, t.TempDir(), "")
 		r.archive(row{"kept": true, "secret": "x"}, row{"kept": "maybe"})

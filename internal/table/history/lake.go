@@ -49,9 +49,10 @@ type part struct {
 }
 
 // slice is the row groups of a file that start between two rows. A to of zero is its end.
-type slice struct{ file, from, to int64 }
+type slice struct{ manifest, file, from, to int64 }
 
-func fileID(f *iceberg.File) int64 { return int64(xxh3.HashString(f.Path)) }
+func fileID(f *iceberg.File) int64     { return int64(xxh3.HashString(f.Path)) }
+func manifestID(f *iceberg.File) int64 { return int64(xxh3.HashString(f.Manifest)) }
 
 func (p part) encode() []byte {
 	dst := codec.AppendInt(codec.AppendBool(codec.AppendBytes(nil, p.ref), p.keep), len(p.moves))
@@ -60,7 +61,7 @@ func (p part) encode() []byte {
 	}
 	dst = codec.AppendInt(dst, len(p.files))
 	for _, s := range p.files {
-		dst = codec.AppendInt(codec.AppendInt(codec.AppendInt(dst, s.file), s.from), s.to)
+		dst = codec.AppendInt(codec.AppendInt(codec.AppendInt(codec.AppendInt(dst, s.manifest), s.file), s.from), s.to)
 	}
 	return dst
 }
@@ -74,7 +75,7 @@ func decodePart(data []byte) (part, error) {
 		p.moves = append(p.moves, m)
 	}
 	for n := d.Count(); n > 0 && !d.Failed(); n-- {
-		p.files = append(p.files, slice{d.Int(), d.Int(), d.Int()})
+		p.files = append(p.files, slice{d.Int(), d.Int(), d.Int(), d.Int()})
 	}
 	return p, d.End()
 }
@@ -149,10 +150,10 @@ func (t *lakeTable) divide(files []*iceberg.File, columns column.Schema) (parts 
 		pending, size = pending[:0], 0
 	}
 	for _, f := range files {
-		s := slice{file: fileID(f)}
+		s := slice{manifest: manifestID(f), file: fileID(f)}
 		t.planned.Store(s.file, f)
 		for ; f.Rows-s.from >= 2*target; s.from += target {
-			pending = append(pending, slice{s.file, s.from, s.from + target})
+			pending = append(pending, slice{s.manifest, s.file, s.from, s.from + target})
 			flush()
 		}
 		if pending, size = append(pending, s), size+max(f.Rows-s.from, fileRows); size >= target {
@@ -215,11 +216,11 @@ func (t *lakeTable) Read(ctx context.Context, q table.Query, data, rest []byte) 
 func (t *lakeTable) find(ctx context.Context, v *iceberg.Version, r *reader) error {
 	wanted := map[int64]bool{}
 	for _, s := range r.slices[r.at:] {
-		wanted[s.file] = true
+		wanted[s.manifest], wanted[s.file] = true, true
 	}
 	files, err := v.Files(ctx, func(f *iceberg.File) bool {
 		if f.Path == "" { // a group of files
-			return mayMatch(f, r.scan.Sources, r.scan.Filter)
+			return wanted[manifestID(f)]
 		}
 		return wanted[fileID(f)]
 	})
