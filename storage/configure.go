@@ -192,7 +192,13 @@ func (t *Table) configuredState(config TableConfig, force bool) (tableState, err
 			continue
 		}
 		if c.Position < t.next && !force {
-			return next, &OrphanError{Table: t.name, Cursor: name, Rows: t.next - c.Position}
+			orphan := &OrphanError{Table: t.name, Cursor: name, Rows: t.next - c.Position}
+			if b := t.store.remote; b == nil || b.serving {
+				return next, orphan
+			}
+			// Only a running owner can mend a log in a bucket, and every query waits until it has one.
+			t.store.opts.Log.Error(orphan.Error())
+			continue
 		}
 		c.Unpinned = true // remembered, so that configuring it again does not deliver the same rows twice
 		next.Cursors[name] = c
