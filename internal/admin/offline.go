@@ -60,6 +60,7 @@ func VerifyState(dir string) (err error) {
 // with it, a reset can be run again, and a server starts beside other people's files.
 var ownNames = []string{
 	"tables", "wal", storage.OutboxDir, state.IDFile, state.IDFile + ".tmp", setup.Dir, "damaged", ".load-*", ".hotfoot-fetch-*",
+	"spill", cluster.AdoptedDir, cluster.DiskFile + ".tmp", cluster.DiskFile,
 	cluster.FileName + ".tmp", cluster.FileName, "MANIFEST.tmp", "MANIFEST", storage.BucketFile + ".tmp", storage.BucketFile,
 }
 

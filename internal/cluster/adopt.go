@@ -88,7 +88,7 @@ func (k *keeper) tend(ctx context.Context) (err error) {
 			k.node.opts.Log.Info(Deposed(failure).Error())
 		case failure != nil:
 			err, k.due[id] = errors.Join(err, fmt.Errorf("adopted log %s: %w", id, failure)), time.Now().Add(k.node.rounds(retryRounds))
-		case g.Store.Empty() && g.Holding(ctx) == "" && g.Store.Retire() == nil:
+		case g.Store.Empty() && g.idle(ctx) && g.Store.Retire() == nil:
 			k.node.opts.Log.Info("an adopted log is empty, and has been retired", "log", id)
 			err = errors.Join(err, k.node.remove(id))
 		default:
@@ -98,6 +98,13 @@ func (k *keeper) tend(ctx context.Context) (err error) {
 		delete(k.guests, id)
 	}
 	return err
+}
+
+// idle reports whether the guest holds nothing. A state store that hangs must not hold up other takeovers.
+func (g *Guest) idle(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	return g.Holding(ctx) == ""
 }
 
 func (k *keeper) stop(g *Guest) {
@@ -185,7 +192,7 @@ func (k *keeper) adopt(ctx context.Context, h bucketlog.Head) error {
 	}
 	began := time.Now()
 	g, err := k.start(ctx, k.dir(h.ID), func(o storage.Options) (*storage.Store, error) {
-		o.Bucket, o.Owner, o.Take = k.bucket, k.self(k.node.opts.ID).String(), &h
+		o.Bucket, o.Owner, o.Take = k.bucket.Bucket, k.self(k.node.opts.ID).String(), &h
 		store, err := storage.Open(o)
 		if err == nil {
 			if err = k.list(ctx); err != nil {
@@ -203,7 +210,7 @@ func (k *keeper) adopt(ctx context.Context, h bucketlog.Head) error {
 		return os.RemoveAll(k.dir(h.ID)) // another node has won it
 	} else if err != nil {
 		k.due[h.ID] = time.Now().Add(k.node.rounds(retryRounds))
-		return err
+		return errors.Join(err, os.RemoveAll(k.dir(h.ID))) // no deletion would reach the rows there
 	}
 	k.guests[h.ID] = g
 	go k.node.exchange(ctx) // so that the others need not wait for their next round

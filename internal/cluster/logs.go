@@ -27,7 +27,7 @@ const rosterKey = "cluster"
 //   - lists the logs after it has taken one, and before it serves that, and
 //   - takes no write until every other node has answered a call that told of its log.
 type Logs struct {
-	bucket   *bucket.Bucket
+	bucket   bounded
 	node     *Node // until Open, one with no ID, which can only ask who is at an address
 	disk     string
 	notes    map[owner]note
@@ -46,8 +46,8 @@ type owner struct {
 }
 
 // NewLogs returns the logs in a bucket, for a node whose options do not yet have an ID.
-func NewLogs(b *bucket.Bucket, o Options) *Logs {
-	return &Logs{bucket: b, node: newNode(o), notes: map[owner]note{}}
+func NewLogs(b Bucket, o Options) *Logs {
+	return &Logs{bucket: bounded{b, requestTimeout}, node: newNode(o), notes: map[owner]note{}}
 }
 
 // self returns this process as the owner of its own log or, given the ID of that, of an adopted one.

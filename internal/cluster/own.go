@@ -14,8 +14,8 @@ import (
 	"github.com/hotfootdb/hotfoot/storage/vfs"
 )
 
-// diskFile holds owner.Disk. It is hidden, since a data directory must look empty until it is first opened.
-const diskFile = ".disk"
+// DiskFile holds owner.Disk. It is hidden, since a data directory must look empty until it is first opened.
+const DiskFile = ".disk"
 
 // standing is whether a node that starts may have a log, from best to worst.
 type standing int
@@ -36,7 +36,7 @@ func (l *Logs) OpenOwn(ctx context.Context, o storage.Options) (*storage.Store, 
 	if err := l.nameDisk(o.Dir); err != nil {
 		return nil, err
 	}
-	o.Bucket, o.Owner = l.bucket, l.self("").String()
+	o.Bucket, o.Owner = l.bucket.Bucket, l.self("").String()
 	for logged := ""; ; {
 		cached, local, err := storage.DirLog(vfs.OS, o.Dir)
 		if err != nil {
@@ -79,7 +79,7 @@ func (l *Logs) OpenOwn(ctx context.Context, o storage.Options) (*storage.Store, 
 }
 
 func (l *Logs) nameDisk(dir string) error {
-	file := filepath.Join(dir, diskFile)
+	file := filepath.Join(dir, DiskFile)
 	name, err := vfs.ReadFile(vfs.OS, file)
 	if errors.Is(err, fs.ErrNotExist) {
 		name = []byte(rand.Text())
