@@ -19,8 +19,14 @@ const followEvery = time.Second
 
 // openBucketLog opens the node's own log in storage.bucket.
 func (s *Server) openBucketLog(ctx context.Context) (err error) {
-	if _, err := Check(ctx, s.cfg); err != nil { // before it takes a log from a node that can run it
+	// What would fail the start is tried first, or each attempt would take a log from a node that can run it.
+	if _, err := Check(ctx, s.cfg); err != nil {
 		return err
+	} else if len(s.cfg.State)+len(s.cfg.Rollups) > 0 {
+		s.onClose(s.documents.Close)
+		if _, err := s.documents.Open(ctx, s.cfg, nil, s.log); err != nil { // PostgreSQL, which needs no log
+			return err
+		}
 	}
 	at, _ := bucket.Parse(s.cfg.Storage.Bucket.Reveal()) // the config has checked it
 	at.Key = path.Join(at.Key, s.cfg.Cluster.Name)
@@ -62,6 +68,15 @@ func (s *Server) adopt(ctx context.Context, dir string, open func(storage.Option
 	g.untilClose(func() { s.guests.Delete(g.store.ID()) })
 	g.untilClose(s.local.Host(g.local))
 	return &cluster.Guest{Store: g.store, Node: g.node, Holding: g.admin.Holding, Stop: g.stop}, nil
+}
+
+// sharingWork returns why this log leaves timers and messages to the others, or nil. An adopted
+// one always does: what they emitted would keep it from ending, or be lost if it ended just then.
+func (s *Server) sharingWork() error {
+	if s.host != nil {
+		return errors.New("the log is adopted")
+	}
+	return s.accepting()
 }
 
 // hosted returns the parts of a log that this node owns, its own or an adopted one, or nil.

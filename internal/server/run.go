@@ -32,6 +32,9 @@ func Run(ctx context.Context, cfg *config.Config, log *slog.Logger, o Options) e
 		}
 		break
 	}
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) { // it was stopped while it waited for a log
+		err = nil
+	}
 	if stopped := s.stop(); cluster.Deposed(stopped) == nil {
 		err = errors.Join(err, stopped)
 	}
@@ -48,6 +51,7 @@ func restart(ctx context.Context, cfg *config.Config, log *slog.Logger, o Option
 		log.Warn("cannot rejoin yet", "error", errors.Join(err, s.stop()))
 		select {
 		case <-ctx.Done():
+			return newServer(cfg, o), ctx.Err()
 		case <-time.After(rejoinPause):
 		}
 	}

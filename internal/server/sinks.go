@@ -10,6 +10,7 @@ import (
 	"github.com/hotfootdb/hotfoot/compact"
 	"github.com/hotfootdb/hotfoot/config"
 	"github.com/hotfootdb/hotfoot/config/scripts"
+	"github.com/hotfootdb/hotfoot/internal/transport"
 	"github.com/hotfootdb/hotfoot/sink/iceberg"
 	"github.com/hotfootdb/hotfoot/sink/open"
 )
@@ -64,6 +65,11 @@ func (s *Server) makeSink(ctx context.Context, p *part, table *config.Table, c s
 	if c.sink.Iceberg != nil {
 		to.Lake, err = iceberg.Open(table, c.sink, s.store.Clock().Now)
 		to.PeerLakes = func(ctx context.Context) (map[string]iceberg.Identity, error) {
+			if s.node.Alone() {
+				return nil, nil
+			} else if !s.serving.Load() { // deliveries start before s.admin is made
+				return nil, transport.ErrStarting
+			}
 			return s.admin.PeerLakes(ctx, c.table, to.Name)
 		}
 		opened = to.Lake

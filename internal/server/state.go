@@ -22,7 +22,7 @@ import (
 func (s *Server) openState(ctx context.Context) (err error) {
 	s.onClose(s.documents.Close) // after all that reads it
 	s.state, err = state.New(ctx, state.Options{
-		Events: s.store, Emitter: emitter{s.pipeline}, Reject: s.rejectWrites, Accepting: s.accepting, Log: s.log,
+		Events: s.store, Emitter: emitter{s.pipeline}, Reject: s.rejectWrites, Accepting: s.sharingWork, Log: s.log,
 		Logs: s.logsUp, Replacement: s.cfg.StateStore.Replacement,
 		OpenStore: func(ctx context.Context) (kv.Store, error) {
 			return cmp.Or(s.host, s).documents.Open(ctx, s.cfg, s.store, s.log)
