@@ -161,7 +161,7 @@ func (c *cachedFiles) fetch(path string) error {
 		return nil
 	}
 	if err == nil {
-		err = c.FS.Rename(temp, path)
+		err = c.Rename(temp, path)
 	}
 	f.missing.Store(err != nil)
 	return err

@@ -14,10 +14,10 @@ import (
 	"github.com/hotfootdb/hotfoot/column"
 	"github.com/hotfootdb/hotfoot/internal/table"
 	"github.com/hotfootdb/hotfoot/internal/table/history"
-	"github.com/hotfootdb/hotfoot/internal/table/history/historytest"
 	"github.com/hotfootdb/hotfoot/storage"
 	"github.com/hotfootdb/hotfoot/storage/storagetest"
 	"github.com/hotfootdb/hotfoot/storage/vfs"
+	"github.com/hotfootdb/hotfoot/test/historytest"
 )
 
 // historyRun is some nodes that share an Iceberg lake. Between any two steps of a query

@@ -83,9 +83,10 @@ func (p *process) request(ctx context.Context, kind, _ string, serve func() erro
 	p.mu.Lock()
 	state, luck, delay := p.network, p.rng.IntN(16), time.Duration(1+p.rng.IntN(1500))*time.Millisecond
 	p.mu.Unlock()
-	if state == cutOff {
+	switch state {
+	case cutOff:
 		return errInjected
-	} else if state == sound {
+	case sound:
 		return p.outside(serve)
 	}
 	wait := func() {

@@ -30,7 +30,8 @@ type compressor struct {
 	hex, inner []byte // scratch
 }
 
-func newCompressor() (c compressor) {
+func newCompressor() *compressor {
+	c := new(compressor)
 	// Pages have checksums of their own. Only a bad option is an error.
 	c.zstd, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
 		zstd.WithAllLitEntropyCompression(true), zstd.WithEncoderCRC(false), zstd.WithWindowSize(pageBytes))

@@ -28,7 +28,7 @@ var deltas delta.BinaryPackedEncoding
 
 // encoder turns a vector into a column chunk, in whichever encoding suits its values.
 type encoder struct {
-	compressor
+	*compressor
 	dictionary
 
 	// The chunk being written.

@@ -43,7 +43,8 @@ func (r *Rollup) Fold(ctx context.Context, source *storage.Table, from, to int64
 		batch, err := scanner.Next()
 		if err == io.EOF { //nolint:errorlint // a wrapped io.EOF is a file cut short
 			return d, nil
-		} else if err == nil {
+		}
+		if err == nil {
 			err = d.add(ctx, batch)
 		}
 		if err == nil && to-from > 1 && d.size() > maxBytes {

@@ -15,12 +15,12 @@ import (
 	"github.com/hotfootdb/hotfoot/column"
 	"github.com/hotfootdb/hotfoot/internal/table"
 	"github.com/hotfootdb/hotfoot/internal/table/history"
-	"github.com/hotfootdb/hotfoot/internal/table/history/historytest"
 	"github.com/hotfootdb/hotfoot/internal/table/pushdown"
 	"github.com/hotfootdb/hotfoot/internal/table/tabletest"
 	"github.com/hotfootdb/hotfoot/storage"
 	"github.com/hotfootdb/hotfoot/storage/storagetest"
 	"github.com/hotfootdb/hotfoot/storage/vfs"
+	"github.com/hotfootdb/hotfoot/test/historytest"
 )
 
 type row = column.Row

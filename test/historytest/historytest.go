@@ -45,7 +45,7 @@ func Open(o storage.Options, sink string) (_ *Node, err error) {
 	if n.Store, err = storage.Open(o); err != nil {
 		return nil, err
 	}
-	n.Events = n.Store.Table(Table)
+	n.Events = n.Table(Table)
 	n.Local = table.NewLocal(n.ID(), config.DefaultSchema, table.Stored(n.Events))
 	if n.Delivery, err = compact.Open(n.Store, Table, compact.Sink{Name: to.Name, Lake: lake, Interval: t.Compact.Interval}, slog.New(slog.DiscardHandler)); err != nil {
 		return nil, errors.Join(err, n.Close())
