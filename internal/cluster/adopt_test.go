@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"log/slog"
@@ -264,4 +265,17 @@ func TestALoneNodeThatHasLostItsLogDoesNotTakeItBack(t *testing.T) {
 	require.NoError(t, second.write())
 	second.stop()
 	s.start(first.address, first.dir).accepts().sees(2)
+}
+
+func TestANodeThatHasLeftPutsNoLogInTheBucket(t *testing.T) {
+	s, dir := newSite(t, 1), t.TempDir()
+	store, err := storage.Open(s.storeOptions(dir))
+	require.NoError(t, err)
+	require.NoError(t, store.Close())
+	file, err := json.Marshal(saved{Node: store.ID(), Roster: roster{ID: "old"}.with(Member{ID: store.ID(), State: Left})})
+	require.NoError(t, err)
+	logs := NewLogs(s.bucket, Options{Join: s.join, Load: func() ([]byte, error) { return file, nil }})
+	_, err = logs.OpenOwn(t.Context(), s.storeOptions(dir))
+	require.ErrorIs(t, err, errLeft)
+	require.Zero(t, s.liveLogs())
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -42,6 +43,9 @@ func (l *Logs) OpenOwn(ctx context.Context, o storage.Options) (*storage.Store, 
 		if err != nil {
 			return nil, err
 		}
+		if local && l.hasLeft() {
+			return nil, errLeft
+		}
 		heads, err := bucketlog.Heads(ctx, l.bucket)
 		if err != nil {
 			return nil, err
@@ -76,6 +80,13 @@ func (l *Logs) OpenOwn(ctx context.Context, o storage.Options) (*storage.Store, 
 			return nil, ctx.Err()
 		}
 	}
+}
+
+// hasLeft reports whether the directory's roster says that its node has left. Its log would be of no use to another.
+func (l *Logs) hasLeft() bool {
+	var s saved
+	data, err := l.node.opts.Load()
+	return err == nil && json.Unmarshal(data, &s) == nil && s.Roster.member(s.Node).State == Left
 }
 
 func (l *Logs) nameDisk(dir string) error {
