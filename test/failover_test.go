@@ -91,7 +91,9 @@ tables: {eventlog: {compact: {interval: 1, encoder: json, s3: {bucket: lake, end
 
 	logs := awaitLogs(t, a, 2)
 	require.Len(t, logs, 3)
-	require.Contains(t, get(t, a, "/metrics"), "hotfoot_cluster_adopted_logs 2")
+	metrics := get(t, a, "/metrics")
+	require.Contains(t, metrics, "hotfoot_cluster_adopted_logs 2")
+	require.Equal(t, 3, strings.Count(metrics, `hotfoot_bucket_requests_total{kind="put"`), "one for each log")
 	rows := len(acknowledged) * requestRows
 	require.Equal(t, []string{fmt.Sprint(rows)}, csvRows(a, "SELECT count(*) FROM eventlog"))
 

@@ -127,15 +127,17 @@ state:
 	// The subscriber knows only the address of the node that dies.
 	lostLog := nodeID(t, killed)
 	var seen atomic.Int64
+	ended := make(chan error, 1)
 	go func() {
 		for rows, err := range dial(t, killed).Subscribe(t.Context(), client.Subscription{Table: "eventlog", From: client.Oldest(), Cursor: "c", Node: lostLog}) {
 			if err != nil {
-				return // the count shows it
+				ended <- err
+				return
 			}
 			for _, position := range rows.Positions {
 				assert.Equal(t, seen.Add(1)-1, position)
 			}
-			_ = rows.Ack(t.Context()) // likewise
+			_ = rows.Ack(t.Context()) // the count shows it
 		}
 	}()
 
@@ -176,5 +178,9 @@ state:
 	awaitRows(t, survivor, `select count(*), count(distinct ("user", n)) from clicks`, fmt.Sprintf("[[%d %[1]d]]", users*clicks))
 	awaitRows(t, survivor, "select (document->>'run')::int, count(*) from users group by 1", fmt.Sprintf("[[%d %d]]", clicks, users))
 	rows := strings.Count(survivor.Run("tail", "eventlog", "--node", lostLog, "--from", "oldest", "--once"), "\n")
-	survivor.Until(t, "the subscriber has every row of the lost log", func() bool { return seen.Load() == int64(rows) })
+	survivor.Until(t, "the subscriber has every row of the lost log", func() bool { return seen.Load() >= int64(rows) || len(ended) > 0 })
+	if len(ended) > 0 {
+		require.NoError(t, <-ended)
+	}
+	require.Equal(t, int64(rows), seen.Load())
 }

@@ -114,7 +114,7 @@ func TestMistypedCommandsShowTheirUsage(t *testing.T) {
 	o := newOperator(t)
 	for line, want := range map[string]string{
 		"state get spend":      "Usage: hotfoot state get TABLE KEY",
-		"table trunc eventlog": "Usage: hotfoot table ddl|truncate|drop",
+		"table trunc eventlog": "Usage: hotfoot table ddl|fold|truncate|drop",
 		"serve hotfoot.yaml":   "Usage: hotfoot serve [--config FILE]",
 		"serve --token secret": "unknown flag: --token", // or the node would seem to be secured
 		"serve --tls":          "unknown flag: --tls",

@@ -58,7 +58,7 @@ func (l *Logs) dropNote(ctx context.Context, o owner) {
 
 // AnswerNotes shows that this process is alive, until ctx ends. It must run from before OpenOwn.
 func (l *Logs) AnswerNotes(ctx context.Context) {
-	for key := l.self("").noteKey(); !l.node.Alone() && l.node.pause(ctx, answerRounds); {
+	for key := (owner{Address: l.node.opts.Address, Started: l.node.started}).noteKey(); !l.node.Alone() && l.node.pause(ctx, answerRounds); {
 		if _, err := l.bucket.Get(ctx, key); err == nil {
 			_ = l.bucket.Delete(ctx, key) // there is time for a second try
 		}

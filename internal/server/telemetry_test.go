@@ -55,9 +55,10 @@ func TestManualAlertsAndDashboardNameTheMetricsThatANodeExports(t *testing.T) {
 	schema := filepath.Join(n.Dir, "schema.yaml")
 	require.NoError(t, os.WriteFile(schema, []byte("{event: string}"), 0o600))
 	o := openServer(t, n, ca.Secure(n)+fmt.Sprintf(`
-tables: {free: {}, eventlog: {schema: "file://%s", compact: {file: {dir: %q, filter: "function main(row) return true end"}}}}
+tables: {free: {}, eventlog: {schema: "file://%s", compact: {file: {dir: %q, filter: "function main(row) return true end"}}, streams: [{iceberg: {warehouse: %q}}]}}
+rollups: {totals: {from: eventlog, every: 1m, values: {n: count(*)}}}
 state: {counts: {from: eventlog, key: event, mutate: {$increment: {n: 1}}}}
-writers: {nats: {host: "nats://127.0.0.1", port: %d, split: [{subject: s, table: eventlog, queueGroup: g}]}}`, schema, t.TempDir(), testenv.FreePort(t)))
+writers: {nats: {host: "nats://127.0.0.1", port: %d, split: [{subject: s, table: eventlog, queueGroup: g}]}}`, schema, t.TempDir(), t.TempDir(), testenv.FreePort(t)))
 	require.Contains(t, o.ports(n.TLS), "thrift")
 	for range 2 {
 		require.Regexp(t, "^200", o.ask("", "POST /v1/events/eventlog", `{"event":"a","undeclared":1}`, "Idempotency-Key", "k"))
@@ -65,6 +66,7 @@ writers: {nats: {host: "nats://127.0.0.1", port: %d, split: [{subject: s, table:
 	require.Regexp(t, "^200", o.ask("", "POST /v1/events/free", "[{\"n\":1},{\"n\":\"\xff\"}]")) // a sibling, and a byte to escape
 	require.Regexp(t, "^400", o.ask("", "POST /v1/events/free", "{"))
 	require.Regexp(t, "^200", o.ask("", "POST /v1/sql", `{"sql":"select 1"}`))
+	require.Eventually(t, func() bool { return strings.Contains(o.ask("", "GET /metrics", ""), "hotfoot_lake_files") }, time.Minute, 20*time.Millisecond)
 	scrape := httptest.NewRecorder()
 	o.telemetry.ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, "/", nil))
 
@@ -78,7 +80,9 @@ writers: {nats: {host: "nats://127.0.0.1", port: %d, split: [{subject: s, table:
 		exported[name] = true
 	}
 	for _, m := range telemetry.All {
-		assert.Contains(t, scrape.Body.String(), "# TYPE "+m.Name+" "+m.Kind+"\n")
+		if m.Name != "hotfoot_bucket_requests_total" { // the tests of failover have a bucket
+			assert.Contains(t, scrape.Body.String(), "# TYPE "+m.Name+" "+m.Kind+"\n")
+		}
 		exported[m.Name] = true
 	}
 	// These are a file, columns, a Python module and PostgreSQL's tables.
