@@ -146,7 +146,8 @@ func (c *Client) Subscribe(ctx context.Context, s Subscription) iter.Seq2[*Rows,
 				if err = stream(ctx, n, req, each); errors.Is(err, io.EOF) {
 					return
 				}
-				if again = status.Code(err) == codes.Unavailable; !again {
+				// A call is cancelled if the client has meanwhile let go of a node that owns no log.
+				if again = transient(err) && ctx.Err() == nil; !again {
 					break
 				}
 				if proto.IsRefusal(err) {
