@@ -8,7 +8,6 @@ import (
 
 	"github.com/hotfootdb/hotfoot/column"
 	"github.com/hotfootdb/hotfoot/storage"
-	"github.com/hotfootdb/hotfoot/storage/background"
 )
 
 const (
@@ -112,7 +111,6 @@ func (d *Delivery) fillOutbox(ctx context.Context, out *outbox, columns layout, 
 
 // encode gives s the rows of a scan, to its end or until the round is full, and returns where it stopped.
 func (d *Delivery) encode(ctx context.Context, s stager, scan storage.Scan, failed *rejections) (int64, error) {
-	defer background.Begin()()
 	scanner := d.table.Scan(scan)
 	defer scanner.Close()
 	var rejected []int64

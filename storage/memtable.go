@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/hotfootdb/hotfoot/column"
-	"github.com/hotfootdb/hotfoot/storage/background"
 )
 
 // span is the positions that a memtable or segment covers, and what the clock said when they arrived, in Unix microseconds.
@@ -74,7 +73,6 @@ type roomAhead struct {
 // allocateAhead is for a table that is about to fill a memtable, and so is likely to fill the next. Clearing
 // that much memory takes ten milliseconds, for which the committer would hold up every request.
 func (t *Table) allocateAhead(like *frame, scale float64) {
-	defer background.Begin()()
 	t.store.ahead.Store(&roomAhead{table: t, room: roomFor(like.columns, scale)})
 }
 

@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sort"
 
 	"github.com/hotfootdb/hotfoot/column"
 	"github.com/hotfootdb/hotfoot/internal/format/parquet"
-	"github.com/hotfootdb/hotfoot/storage/background"
 )
 
 const (
@@ -75,7 +75,6 @@ func (t *Table) seal(m *memtable) error {
 // writeSegment sorts a view of seg's rows into a durable file, and fills in the rest of seg.
 // If positions is nil, the rows are in order of position.
 func (t *Table) writeSegment(seg *Segment, rows *frame, positions *column.Vector, runs []Run) error {
-	defer background.Begin()()
 	t.store.mu.Lock()
 	state := t.state
 	t.store.mu.Unlock()
@@ -134,6 +133,7 @@ func (s *Store) writeGroups(w *parquet.Writer, seg *Segment, rows *frame, hash, 
 		if err := w.WriteGroup(group); err != nil {
 			return nil, err
 		}
+		runtime.Gosched() // let acknowledgements go first
 	}
 	return ends, nil
 }

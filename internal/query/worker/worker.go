@@ -23,7 +23,6 @@ import (
 	"github.com/hotfootdb/hotfoot/internal/query/duck"
 	"github.com/hotfootdb/hotfoot/internal/query/sqltext"
 	"github.com/hotfootdb/hotfoot/storage"
-	"github.com/hotfootdb/hotfoot/storage/background"
 )
 
 // Taking over here, and not in main, lets any program that links the engine be its own worker, tests included.
@@ -98,7 +97,6 @@ func confine(setup Setup) error {
 		_ = syscall.Setpriority(syscall.PRIO_PGRP, 0, 20-own+niceness)  // a sandbox may forbid it
 		_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0) // likewise
 	}
-	background.Process()
 	return landlock.V11.BestEffort().Restrict(
 		landlock.RODirs(setup.TablesDir),
 		landlock.RWDirs(setup.SpillDir),

@@ -1,8 +1,0 @@
-//go:build !linux
-
-package background
-
-// Process does nothing on this system.
-func Process() {}
-
-func setSlice(int, uint64) {}
