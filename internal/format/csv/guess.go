@@ -183,8 +183,8 @@ func (g *guess) typeOf(as reading) column.Type {
 // amount matches a number that has a currency or a unit beside it.
 var amount = regexp.MustCompile(`^(-?\p{Sc} ?-?\d[\d.,]*|-?\d[\d.,]*( ?[\p{Sc}%]| \S{1,4}))$`)
 
-// decide gives each column its type. The sample is the file's first rows of data.
-func (l *Layout) decide(guesses []guess, sample []sampleRow) error {
+// decide gives each column its type. second is the file's second row of data, if it has one.
+func (l *Layout) decide(guesses []guess, second []string) error {
 	var proven reading
 	for i := range guesses {
 		proven |= guesses[i].proves(l.scanner.delimiter)
@@ -215,7 +215,7 @@ func (l *Layout) decide(guesses []guess, sample []sampleRow) error {
 		case p.typ != column.String || p.known != 0:
 		case g.left != 0 && g.inexact:
 			l.note("column %q is text, since it has both fractions and integers that no float64 equals", p.name)
-		case g.left == 0 && (g.typed || amount.MatchString(g.misfit.text) || len(sample) > 1 && i < len(sample[1].cells) && isTyped(sample[1].cells[i])):
+		case g.left == 0 && (g.typed || amount.MatchString(g.misfit.text) || i < len(second) && isTyped(second[i])):
 			l.note("column %q is text because of %s", p.name, g.misfit)
 		}
 	}

@@ -98,9 +98,10 @@ func (s *scanner) passComments() (comments []string) {
 // Such a line has a name for each column, and either stands above data or is not spaced like a sentence.
 func (l *Layout) headerInComments(comments []string, rows []sampleRow) (n int) {
 	for _, line := range slices.Backward(comments) {
-		row := sampleRow{cells: strings.Split(line, string(l.Delimiter))}
-		prose := len(row.cells) == 1 || strings.HasPrefix(line, "# ") || strings.Contains(line, string(l.Delimiter)+" ")
-		if line == "" || len(row.cells) != len(rows[0].cells) || row.filled() < rows[0].filled() || prose && !rows[0].hasData() {
+		names := strings.Split(line, string(l.Delimiter))
+		width, filled := len(names), len(slices.DeleteFunc(names, func(name string) bool { return name == "" }))
+		prose := width == 1 || strings.HasPrefix(line, "# ") || strings.Contains(line, string(l.Delimiter)+" ")
+		if line == "" || width != len(rows[0].fields) || filled < rows[0].filled() || prose && !rows[0].hasData() {
 			break
 		}
 		n++
@@ -146,16 +147,16 @@ func (l *Layout) useFields(s *scanner, names []string) error {
 }
 
 func (l *Layout) headerNames(s *scanner) (names []string) {
-	l.checkEncoding(s)
+	l.checkEncoding(s.raw(), s.row.line)
 	l.padded = slices.ContainsFunc(s.fields[1:], func(f field) bool { return !f.quoted })
 	for i, f := range s.fields {
-		names = append(names, string(column.AppendUTF8(nil, bytes.TrimSpace(f.text))))
-		l.padded = l.padded && (i == 0 || f.quoted || bytes.HasPrefix(f.text, []byte(" ")))
+		names = append(names, string(column.AppendUTF8(nil, bytes.TrimSpace(s.text(f)))))
+		l.padded = l.padded && (i == 0 || f.quoted || bytes.HasPrefix(s.text(f), []byte(" ")))
 		l.quotedHeader = l.quotedHeader || f.quoted
 	}
 	if data := slices.IndexFunc(names, isData); data >= 0 && l.HeaderLine == 0 {
 		l.ambiguous("line %d has the value %q where a column's name belongs: name the columns with %s, or give the header's line with %s",
-			s.line, names[data], l.Syntax.Option("columns", "a,b,c"), l.Syntax.Option("header-line", "N"))
+			s.row.line, names[data], l.Syntax.Option("columns", "a,b,c"), l.Syntax.Option("header-line", "N"))
 	}
 	return names
 }

@@ -35,7 +35,7 @@ type Layout struct {
 	quotedHeader bool
 	allQuoted    bool // so "" is the file's only way to leave a value out
 	columns      []plan
-	kept         *keptRows // for the first reader; may be nil
+	whole        *block // all the rows, if they make one block, so that the first reader need not split them again
 }
 
 // plan is how one column is read.
@@ -112,42 +112,72 @@ func survey(open func() (io.Reader, error), o Options, known func(string) column
 	}
 	guesses, err := l.startGuesses(known)
 	if err == nil {
-		err = s.fillTo(sampleBytes)
+		err = s.fillTo(blockBytes)
 	}
 	if err != nil {
 		return l, err
 	}
 	sample := s.sample(s.delimiter, 3)
 	l.checkUnits(sample)
-	l.kept = keepRows(r)
-	var label []byte // the last row's first field
-	for line := 0; ; l.Rows++ {
-		if err := l.nextRow(s); errors.Is(err, io.EOF) {
-			if l.Rows > 1 && totals.Match(label) {
-				l.ambiguous("the last row, on line %d, looks like totals and not data: remove it", line)
-			}
-			return l, l.decide(guesses, sample)
+	var second []string
+	if len(sample) > 1 {
+		second = sample[1].cells()
+	}
+	if err := l.surveyRows(s, guesses); err != nil {
+		return l, err
+	}
+	return l, l.decide(guesses, second)
+}
+
+// surveyRows checks the rows of data, and gives their values to the guesses.
+func (l *Layout) surveyRows(s *scanner, guesses []guess) error {
+	b, check := blocks.Get().(*block), l.checkRow
+	var last example // the last row's first field
+	for whole := true; ; whole = false {
+		if err := l.nextBlock(s, b, check); errors.Is(err, io.EOF) {
+			b.release()
+			break
 		} else if err != nil {
-			return l, err
+			return err
 		}
-		if err := l.checkRow(s); err != nil {
-			return l, s.locate(err)
+		if !l.NotUTF8 && !utf8.Valid(b.raw()) {
+			for _, row := range b.rows {
+				l.checkEncoding(b.data[row.from:row.to], row.line)
+			}
 		}
-		label, line, l.kept = append(label[:0], s.fields[0].text...), s.line, l.kept.add(s)
-		for i := range s.fields {
-			f := &s.fields[i]
-			if l.allQuoted = l.allQuoted && f.quoted; len(f.text) == 0 && !f.quoted {
-				continue
-			}
-			g := &guesses[i]
-			if g.filled, g.text = g.filled+1, g.text || len(f.text) > 0; g.left == 0 {
-				continue
-			}
-			if text := trim(f.text); len(text) > 0 {
-				g.add(text, s.line, l.columns[i].known, &l.Options)
-			}
+		for i := range guesses {
+			l.surveyColumn(b, i, &guesses[i])
+		}
+		n := len(b.rows)
+		l.Rows, last = l.Rows+n, example{b.rows[n-1].line, string(b.text(b.fields[(n-1)*b.width]))}
+		if whole && s.in.EOF && s.in.At == len(s.in.Data) {
+			l.whole = b
+			break
 		}
 	}
+	if l.Rows > 1 && totals.MatchString(last.text) {
+		l.ambiguous("the last row, on line %d, looks like totals and not data: remove it", last.line)
+	}
+	return nil
+}
+
+func (l *Layout) surveyColumn(b *block, col int, g *guess) {
+	filled, quoted, hasText, known := 0, 0, false, l.columns[col].known
+	for row := range b.rows {
+		f := b.fields[row*b.width+col]
+		if f.quoted {
+			quoted++
+		} else if f.empty() {
+			continue
+		}
+		if filled, hasText = filled+1, hasText || !f.empty(); g.left == 0 {
+			continue
+		}
+		if text := trim(b.text(f)); len(text) > 0 {
+			g.add(text, b.rows[row].line, known, &l.Options)
+		}
+	}
+	g.filled, g.text, l.allQuoted = g.filled+filled, g.text || hasText, l.allQuoted && quoted == len(b.rows)
 }
 
 // startGuesses looks the columns up in the table, and gives each the readings that it may have.
@@ -183,13 +213,14 @@ func (l *Layout) checkUnits(rows []sampleRow) {
 		return
 	}
 	var words []string
-	for i, text := range rows[0].cells[:min(len(rows[0].cells), len(rows[1].cells))] {
-		if text != "" && isData(rows[1].cells[i]) && !slices.Contains(l.Nulls, text) {
+	first, second := rows[0].cells(), rows[1].cells()
+	for i, text := range first[:min(len(first), len(second))] {
+		if text != "" && isData(second[i]) && !slices.Contains(l.Nulls, text) {
 			words = append(words, text)
 		}
 	}
 	unnamed := slices.ContainsFunc(l.columns[:l.required], func(p plan) bool { return p.written == "" })
-	if len(words) > 1 || len(words) == 1 && (unnamed || rows[0].cells[0] == "") {
+	if len(words) > 1 || len(words) == 1 && (unnamed || first[0] == "") {
 		l.ambiguous("line %d, with %.40q, looks like names or units and not data: remove it, make it the header with %s, or use %s", rows[0].line,
 			words[0], l.Syntax.Option("header-line", fmt.Sprint(rows[0].line)), l.Syntax.Option("null", words[0]))
 	}
@@ -197,18 +228,17 @@ func (l *Layout) checkUnits(rows []sampleRow) {
 
 // checkRow looks for what would make a row something other than it seems.
 func (l *Layout) checkRow(s *scanner) error {
-	l.checkEncoding(s)
 	if len(s.fields) > 1 && slices.EqualFunc(s.fields, l.columns, func(f field, p plan) bool {
-		return string(trim(bytes.TrimPrefix(f.text, []byte("\ufeff")))) == p.written
+		return string(trim(bytes.TrimPrefix(s.text(f), []byte("\ufeff")))) == p.written
 	}) {
-		l.ambiguous("line %d repeats the header: remove it, or load the joined files one by one", s.line)
+		l.ambiguous("line %d repeats the header: remove it, or load the joined files one by one", s.row.line)
 	}
-	if s.lines > s.line && l.mayLackQuoting() && len(l.columns) > 1 && !slices.ContainsFunc(bytes.FieldsFunc(s.raw, isLineEnd),
+	if s.lines > s.row.line && l.mayLackQuoting() && len(l.columns) > 1 && !slices.ContainsFunc(bytes.FieldsFunc(s.raw(), isLineEnd),
 		func(line []byte) bool { return bytes.Count(line, []byte{s.delimiter}) != len(l.columns)-1 }) {
 		return fmt.Errorf("%w: it would make one value of lines that are each a whole row", errQuote)
 	}
-	for i := 0; i < len(s.fields) && len(s.raw) > column.MaxValueBytes; i++ {
-		if len(s.fields[i].text) > column.MaxValueBytes {
+	for i := 0; i < len(s.fields) && len(s.raw()) > column.MaxValueBytes; i++ {
+		if len(s.text(s.fields[i])) > column.MaxValueBytes {
 			return fmt.Errorf("the value of %q is %w of %d bytes", l.columns[i].name, column.ErrLimit, column.MaxValueBytes)
 		}
 	}
@@ -217,47 +247,13 @@ func (l *Layout) checkRow(s *scanner) error {
 
 func isLineEnd(c rune) bool { return c == '\n' || c == '\r' }
 
-func (l *Layout) checkEncoding(s *scanner) {
-	if !l.NotUTF8 && !utf8.Valid(s.raw) {
+func (l *Layout) checkEncoding(row []byte, line int) {
+	if !l.NotUTF8 && !utf8.Valid(row) {
 		l.NotUTF8 = true
 		advice := l.Syntax.Option("encoding", "windows-1252")
 		if l.Syntax == Query {
 			advice += " or a charset in Content-Type"
 		}
-		l.ambiguous("line %d is not UTF-8: name the file's encoding, as with %s", s.line, advice)
+		l.ambiguous("line %d is not UTF-8: name the file's encoding, as with %s", line, advice)
 	}
-}
-
-// nextRow reads a row, and leaves in s.fields just one field for each column, with nulls empty and unquoted.
-func (l *Layout) nextRow(s *scanner) error {
-	if err := s.next(); err != nil {
-		return err
-	}
-	if width := len(l.columns); len(s.fields) != width {
-		s.dropPadding()
-		found := len(s.fields)
-		if found < l.required && !l.ShortRows {
-			return s.locate(fmt.Errorf("the header has %d fields and this row %d, in %.40q; remove it or, if the rest are null, use %s",
-				width, found, s.raw, l.Syntax.Option("short-rows", "")))
-		}
-		if found > width && slices.ContainsFunc(s.fields[width:], func(f field) bool { return len(trim(f.text)) > 0 }) {
-			return s.locate(fmt.Errorf("the header has %d fields and this row %d; quote values that hold %q, or use %s or %s",
-				width, found, s.delimiter, l.Syntax.Option("delimiter", "C"), l.Syntax.Option("header-line", "N")))
-		}
-		for s.fields = s.fields[:min(found, width)]; len(s.fields) < width; {
-			s.fields = append(s.fields, field{})
-		}
-	}
-	for i := 0; i < len(s.fields) && (l.padded || len(l.Nulls) > 0); i++ {
-		f := &s.fields[i]
-		if l.padded && !f.quoted {
-			f.text = bytes.Trim(f.text, " ")
-		}
-		for _, null := range l.Nulls {
-			if string(f.text) == null && !f.quoted {
-				f.text = nil
-			}
-		}
-	}
-	return nil
 }

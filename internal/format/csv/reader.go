@@ -15,8 +15,9 @@ import (
 type Reader struct {
 	layout  *Layout
 	scanner scanner
-	kept    *keptRows // takes the scanner's place, if not nil
-	rows    int       // returned so far
+	block   *block
+	whole   bool // the block has all the rows, from the survey
+	rows    int  // returned so far
 	batch   column.Batch
 	outputs []output
 }
@@ -49,7 +50,10 @@ var readers = sync.Pool{New: func() any { return new(Reader) }}
 // NewReader returns a reader of the input that was surveyed, given again from its start.
 func (l *Layout) NewReader(in io.Reader) *Reader {
 	r, schema := readers.Get().(*Reader), l.Schema()
-	r.layout, r.scanner, r.rows, r.kept, l.kept = l, l.scanner, 0, l.kept, nil
+	r.layout, r.scanner, r.rows, r.block, l.whole = l, l.scanner, 0, l.whole, nil
+	if r.whole = r.block != nil; !r.whole {
+		r.block = blocks.Get().(*block)
+	}
 	r.scanner.in.Reset(in)
 	r.batch.Columns, r.outputs = slices.Grow(r.batch.Columns[:0], len(schema))[:len(schema)], r.outputs[:0]
 	columns := r.batch.Columns
@@ -73,8 +77,8 @@ func (l *Layout) NewReader(in io.Reader) *Reader {
 
 // Release ends the life of r and of its last batch, so that another reader can use their memory.
 func (r *Reader) Release() {
-	r.kept.release()
-	r.layout, r.scanner, r.kept = nil, scanner{}, nil
+	r.block.release()
+	r.layout, r.scanner, r.block = nil, scanner{}, nil
 	held, columns, outputs := 0, r.batch.Columns[:cap(r.batch.Columns)], r.outputs[:cap(r.outputs)]
 	for i := range columns {
 		held += cell.Held(&columns[i])
@@ -96,11 +100,6 @@ func (r *Reader) Next() (*column.Batch, error) {
 	if r.Done() {
 		return nil, io.EOF
 	}
-	if r.kept == nil {
-		if err := s.skipLines(l.skip); err != nil {
-			return nil, err
-		}
-	}
 	for i := range b.Columns {
 		c := &b.Columns[i]
 		if cell.Oversized(&c.Vector) {
@@ -110,55 +109,57 @@ func (r *Reader) Next() (*column.Batch, error) {
 		c.At = c.At[:0]
 	}
 	b.Rows = 0
-	for size := 0; !r.Done() && b.Rows < cell.BatchRows && size < cell.BatchBytes && b.Rows*len(b.Columns) < cell.BatchCells; b.Rows++ {
-		if r.kept != nil {
-			s.fields = r.kept.fields[r.rows*len(l.columns):]
-		} else if err := l.nextRow(s); errors.Is(err, io.EOF) {
+	for size := 0; !r.Done() && b.Rows < cell.BatchRows && size < cell.BatchBytes && b.Rows*len(b.Columns) < cell.BatchCells; size += len(r.block.raw()) {
+		var err error
+		if !r.whole {
+			if err = s.skipLines(l.skip); err == nil {
+				err = l.nextBlock(s, r.block, nil)
+			}
+		}
+		if errors.Is(err, io.EOF) || err == nil && r.rows+len(r.block.rows) > l.Rows {
 			return nil, s.locate(errChanged)
-		} else if err != nil {
+		}
+		for i := 0; i < len(r.outputs) && err == nil; i++ {
+			err = r.addColumn(&r.outputs[i])
+		}
+		if err != nil {
 			return nil, err
 		}
-		if err := r.addRow(s.fields); err != nil {
-			return nil, s.locate(err)
-		}
-		size, r.rows = size+len(s.raw), r.rows+1
+		b.Rows, r.rows = b.Rows+len(r.block.rows), r.rows+len(r.block.rows)
 	}
 	return b, nil
 }
 
 var errChanged = errors.New("the file has changed since it was checked")
 
-func (r *Reader) addRow(fields []field) error {
-	l, row, outputs := r.layout, int32(r.batch.Rows), r.outputs
-	for i := range outputs {
-		o, stored := &outputs[i], false
-		if f := &fields[o.field]; o.typ == column.String {
-			if stored = !l.isNull(f, &o.plan); stored {
-				o.interner.Append(&o.to.Vector, f.text)
-			}
-		} else if text := trim(f.text); len(text) > 0 {
-			if stored = l.appendTyped(&o.to.Vector, text, o.reading); !stored && !o.mixed {
-				return fmt.Errorf("column %q: %w", o.name, errChanged)
-			} else if !stored {
-				o.strays.At = append(o.strays.At, row)
-				o.strays.AppendBytes(f.text)
-			}
+// addColumn appends one field of each of the block's rows.
+func (r *Reader) addColumn(o *output) error {
+	l, b, first := r.layout, r.block, r.batch.Rows
+	// Unless the table's column has another type, spaces and "" are values.
+	verbatim := o.typ == column.String && (o.known == 0 || o.known == column.String)
+	for row := range b.rows {
+		f := b.fields[row*b.width+o.field]
+		text, stored := b.text(f), false
+		switch {
+		case verbatim && len(text) == 0 && (!f.quoted || l.allQuoted), !verbatim && len(trim(text)) == 0:
+		case o.typ == column.String:
+			o.interner.Append(&o.to.Vector, text)
+			stored = true
+		case l.appendTyped(&o.to.Vector, trim(text), o.reading):
+			stored = true
+		case o.mixed:
+			o.strays.At = append(o.strays.At, int32(first+row))
+			o.strays.AppendBytes(text)
+		default:
+			return fmt.Errorf("CSV line %d: column %q: %w", b.rows[row].line, o.name, errChanged)
 		}
 		if stored && o.sparse {
-			o.to.At = append(o.to.At, row)
+			o.to.At = append(o.to.At, int32(first+row))
 		} else if !stored && !o.sparse {
 			o.to.AppendNulls(1)
 		}
 	}
 	return nil
-}
-
-// isNull reports whether a field that is read as text has no value. Unless the table's column has another type, spaces and "" are values.
-func (l *Layout) isNull(f *field, p *plan) bool {
-	if p.known == 0 || p.known == column.String {
-		return len(f.text) == 0 && (!f.quoted || l.allQuoted)
-	}
-	return len(trim(f.text)) == 0
 }
 
 // appendTyped appends text as a value of v's type, and reports whether it is one.

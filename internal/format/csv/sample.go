@@ -15,40 +15,44 @@ const (
 	sampleRows  = 100
 )
 
+// sampleRow is valid for as long as its scanner's window.
 type sampleRow struct {
-	line  int
-	cells []string // trimmed
+	window
+	line   int
+	fields []field
 }
 
-// sample returns up to n rows as split by a delimiter, and leaves s where it is. A line that does not parse is one cell.
-func (s scanner) sample(delimiter byte, n int) (rows []sampleRow) {
-	s.fields, s.unquoted = nil, nil // they are the caller's
-	var text []byte
+// sample returns up to n rows as split by a delimiter, and leaves s where it is. A line that does not parse is one field.
+func (s scanner) sample(delimiter byte, n int) []sampleRow {
+	s.fields, s.window = nil, window{data: s.in.Data} // its memory is the caller's
+	rows := make([]sampleRow, 0, n)
+	var fields []field
 	for s.setDelimiter(delimiter); len(rows) < n; {
-		row := sampleRow{line: s.lines + 1}
+		line := s.lines + 1
 		if err := s.split(); err != nil {
 			end := bytes.IndexAny(s.in.Data[s.in.At:], "\r\n")
 			if errors.Is(err, errShort) || end < 0 {
 				break
 			}
-			s.fields = []field{{text: s.in.Data[s.in.At:][:end]}}
+			s.fields = append(s.fields[:0], field{from: uint32(s.in.At), to: uint32(s.in.At + end)})
 			s.passLineEnd(s.in.At + end)
 		}
 		if s.isRow() {
 			s.dropPadding()
-			text, row.cells = text[:0], make([]string, len(s.fields))
-			for _, f := range s.fields {
-				text = append(text, trim(f.text)...)
-			}
-			rest := string(text) // one allocation for all the cells
-			for i, f := range s.fields {
-				size := len(trim(f.text))
-				row.cells[i], rest = rest[:size], rest[size:]
-			}
-			rows = append(rows, row)
+			fields = append(fields, s.fields...)
+			rows = append(rows, sampleRow{s.window, line, fields[len(fields)-len(s.fields):]})
 		}
 	}
 	return rows
+}
+
+// cells returns the row's values, trimmed.
+func (r sampleRow) cells() []string {
+	cells := make([]string, len(r.fields))
+	for i, f := range r.fields {
+		cells[i] = string(trim(r.text(f)))
+	}
+	return cells
 }
 
 // split says how well a delimiter splits the sample.
@@ -66,14 +70,14 @@ func (s *scanner) try(delimiter byte) split {
 	}
 	rows, widths := s.sample(delimiter, sampleRows), map[int]int{}
 	for _, row := range rows {
-		width := len(row.cells)
+		width := len(row.fields)
 		widths[width]++
 		// A delimiter that misses the first row and most others is text in a file of one column.
-		if n := widths[width]; width > 1 && (len(rows[0].cells) > 1 || n > 1 && 2*n >= len(rows)) && cmp.Or(n-best.rows, width-best.width) > 0 {
+		if n := widths[width]; width > 1 && (len(rows[0].fields) > 1 || n > 1 && 2*n >= len(rows)) && cmp.Or(n-best.rows, width-best.width) > 0 {
 			best.rows, best.width = n, width
 		}
 	}
-	best.sample, best.even = rows, best.rows > 0 && best.rows == len(rows) && !strings.Contains(strings.Join(rows[0].cells, ""), `"`)
+	best.sample, best.even = rows, best.rows > 0 && best.rows == len(rows) && !strings.Contains(strings.Join(rows[0].cells(), ""), `"`)
 	return best
 }
 
@@ -116,9 +120,9 @@ func findHeader(rows []sampleRow) int {
 	usual := slices.Sorted(slices.Values(counts))[len(rows)/2]
 	apart := func(i int) bool { return i < len(rows) && rows[i].line > rows[i-1].line+1 }
 	for i, row := range rows {
-		sparse := 2*counts[i] <= usual && row.cells[0] != "" // a data frame's index has no name
+		sparse := 2*counts[i] <= usual && row.isFilled(row.fields[0]) // a data frame's index has no name
 		switch data := row.hasData(); {
-		case sparse, len(row.cells) < usual, counts[i] < usual && (data || apart(i+1)), data && apart(i+1):
+		case sparse, len(row.fields) < usual, counts[i] < usual && (data || apart(i+1)), data && apart(i+1):
 		case i > 0 && !data && (apart(i) || i+1 < len(rows) && rows[i+1].hasData()):
 			return i
 		default:
@@ -129,13 +133,15 @@ func findHeader(rows []sampleRow) int {
 }
 
 func (r sampleRow) filled() (n int) {
-	for _, text := range r.cells {
-		n += min(len(text), 1)
+	for _, f := range r.fields {
+		if r.isFilled(f) {
+			n++
+		}
 	}
 	return n
 }
 
-func (r sampleRow) hasData() bool { return slices.ContainsFunc(r.cells, isData) }
+func (r sampleRow) hasData() bool { return slices.ContainsFunc(r.cells(), isData) }
 
 var year = regexp.MustCompile(`^(19|20)\d\d$`)
 

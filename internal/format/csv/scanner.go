@@ -20,16 +20,12 @@ type scanner struct {
 	ends      [256]bool // the bytes that end a field
 	noQuotes  bool      // a quote is a character like any other
 	names     []string  // those of a #Fields: line, which makes a comment of every line that starts with #
-	raw       []byte    // the current row as written
-	fields    []field   // the current row's, valid until the next
-	line      int       // on which the current row starts
 	lines     int       // read so far
-	unquoted  []byte    // holds the fields that had doubled quotes
-}
 
-type field struct {
-	text   []byte
-	quoted bool
+	// The current row, valid until the next.
+	window
+	row    place
+	fields []field
 }
 
 var (
@@ -56,31 +52,39 @@ func (s *scanner) fillTo(n int) error {
 // next reads the next row that is neither empty nor a comment, or returns io.EOF.
 func (s *scanner) next() error {
 	for {
-		s.line = s.lines + 1
-		err := s.split()
-		if err == nil && s.isRow() {
+		if err := s.nextInWindow(); !errors.Is(err, errShort) {
+			return err
+		}
+		if err := s.in.Fill(); err != nil {
+			return s.locate(err)
+		}
+	}
+}
+
+// nextInWindow is next that leaves the window as it is, and returns errShort at its end.
+func (s *scanner) nextInWindow() error {
+	for {
+		s.row.line = s.lines + 1
+		switch err := s.split(); {
+		case err == nil && s.isRow():
 			return nil
-		}
-		if errors.Is(err, errShort) {
-			if err = s.in.Fill(); err == nil {
-				continue
-			}
-		}
-		switch {
-		case errors.Is(err, io.EOF):
-			return io.EOF
+		case errors.Is(err, io.EOF), errors.Is(err, errShort):
+			return err
 		case err != nil:
 			return s.locate(err)
 		}
-		if names := fieldNames(string(s.raw)); names != nil && !slices.Equal(names, s.names) {
+		if names := fieldNames(string(s.raw())); names != nil && !slices.Equal(names, s.names) {
 			return s.locate(errors.New("#Fields: names other columns than it did above; split the file here"))
 		}
 	}
 }
 
+// raw returns the current row as written.
+func (s *scanner) raw() []byte { return s.data[s.row.from:s.row.to] }
+
 func (s *scanner) isRow() bool {
 	for _, f := range s.fields {
-		if f.quoted || len(trim(f.text)) > 0 {
+		if f.quoted || s.isFilled(f) {
 			return true
 		}
 	}
@@ -90,11 +94,11 @@ func (s *scanner) isRow() bool {
 // dropPadding makes a run of spaces one delimiter, as it is where columns are lined up.
 func (s *scanner) dropPadding() {
 	if s.delimiter == ' ' {
-		s.fields = slices.DeleteFunc(s.fields, func(f field) bool { return len(f.text) == 0 && !f.quoted })
+		s.fields = slices.DeleteFunc(s.fields, func(f field) bool { return f.empty() && !f.quoted })
 	}
 }
 
-func (s *scanner) locate(err error) error { return fmt.Errorf("CSV line %d: %w", s.line, err) }
+func (s *scanner) locate(err error) error { return fmt.Errorf("CSV line %d: %w", s.row.line, err) }
 
 // skipLines passes over lines without regard to quotes, which a title need not balance.
 func (s *scanner) skipLines(n int) error {
@@ -122,25 +126,21 @@ func (s *scanner) split() (err error) {
 	if i == len(b) && s.in.EOF {
 		return io.EOF
 	}
-	s.fields, s.unquoted = s.fields[:0], s.unquoted[:0]
-	lineEnds, fields := 0, s.fields
+	lineEnds, fields, delimiter := 0, s.fields[:0], s.delimiter
 	comment := s.names != nil && i < len(b) && b[i] == '#'
 	for comment && i < len(b) && b[i] != '\n' && b[i] != '\r' {
 		i++
 	}
 	for ; !comment; i++ {
-		var f field
-		start := i
+		f := field{from: uint32(i)}
 		if i = s.skipBlanks(b, i); i < len(b) && b[i] == '"' && !s.noQuotes {
-			s.fields = fields
-			if f.text, i, err = s.readQuoted(b, i, &lineEnds); err != nil {
+			if f, i, err = s.readQuoted(b, i, len(fields), &lineEnds); err != nil {
 				return err
 			}
-			f.quoted = true
 		} else {
 			for ; i+8 <= len(b); i += 8 { // up to a delimiter or a control character
 				word := binary.LittleEndian.Uint64(b[i : i+8])
-				if found := cell.Equal(word, s.delimiter) | cell.Below(word, '\r'+1); found != 0 {
+				if found := cell.Equal(word, delimiter) | cell.Below(word, '\r'+1); found != 0 {
 					i += cell.First(found)
 					break
 				}
@@ -148,20 +148,19 @@ func (s *scanner) split() (err error) {
 			for i < len(b) && !s.ends[b[i]] {
 				i++
 			}
-			f.text = b[start:i]
+			f.to = uint32(i)
 		}
 		if fields = append(fields, f); len(fields) > cell.MaxColumns {
 			return errFields
 		}
-		if i == len(b) || b[i] != s.delimiter {
+		if i == len(b) || b[i] != delimiter {
 			break
 		}
 	}
-	s.fields = fields
-	if i+1 >= len(b) && !s.in.EOF {
+	if s.fields = fields; i+1 >= len(b) && !s.in.EOF {
 		return errShort
 	}
-	s.raw, s.lines = b[s.in.At:i], s.lines+lineEnds
+	s.data, s.row.from, s.row.to, s.lines = b, uint32(s.in.At), uint32(i), s.lines+lineEnds
 	s.passLineEnd(i)
 	return nil
 }
@@ -182,8 +181,8 @@ func (s *scanner) skipBlanks(b []byte, i int) int {
 }
 
 // readQuoted reads the field whose quote opens at b[i], counts the line ends in it, and returns the offset of what ends it.
-func (s *scanner) readQuoted(b []byte, i int, lineEnds *int) (text []byte, end int, err error) {
-	unquoted, from := s.unquoted, i+1
+func (s *scanner) readQuoted(b []byte, i, index int, lineEnds *int) (f field, end int, err error) {
+	f = field{from: uint32(i + 1), quoted: true}
 	for i++; ; i++ {
 		for ; i+8 <= len(b); i += 8 { // up to a quote or a control character
 			word := binary.LittleEndian.Uint64(b[i : i+8])
@@ -193,9 +192,9 @@ func (s *scanner) readQuoted(b []byte, i int, lineEnds *int) (text []byte, end i
 			}
 		}
 		if i == len(b) && s.in.EOF {
-			return nil, 0, fmt.Errorf("%w: it is never closed", errQuote)
+			return f, 0, fmt.Errorf("%w: it is never closed", errQuote)
 		} else if i == len(b) {
-			return nil, 0, errShort
+			return f, 0, errShort
 		}
 		if b[i] != '"' {
 			if b[i] == '\r' || b[i] == '\n' && b[i-1] != '\r' {
@@ -206,24 +205,11 @@ func (s *scanner) readQuoted(b []byte, i int, lineEnds *int) (text []byte, end i
 		if i++; i == len(b) || b[i] != '"' {
 			break
 		}
-		unquoted, from = append(unquoted, b[from:i]...), i+1
+		f.doubled = true
 	}
-	if text = b[from : i-1]; len(unquoted) > len(s.unquoted) {
-		unquoted = append(unquoted, text...)
-		text, s.unquoted = unquoted[len(s.unquoted):], unquoted
-	}
+	f.to = uint32(i - 1)
 	if i = s.skipBlanks(b, i); i < len(b) && !s.ends[b[i]] {
-		return nil, 0, fmt.Errorf("%w: field %d has text after its closing quote, and a quote inside a field is written twice", errQuote, len(s.fields)+1)
+		return f, 0, fmt.Errorf("%w: field %d has text after its closing quote, and a quote inside a field is written twice", errQuote, index+1)
 	}
-	return text, i, nil
-}
-
-func trim(b []byte) []byte {
-	for len(b) > 0 && (b[0] == ' ' || b[0] == '\t') {
-		b = b[1:]
-	}
-	for len(b) > 0 && (b[len(b)-1] == ' ' || b[len(b)-1] == '\t') {
-		b = b[:len(b)-1]
-	}
-	return b
+	return f, i, nil
 }
