@@ -225,7 +225,7 @@ func TestSettingDamageAsideKeepsTheRest(t *testing.T) {
 
 func TestDirectoryIsRefusedUntouched(t *testing.T) {
 	for name, c := range map[string][2]string{
-		"FORMAT":      {"hotfoot 3\n", "has data format 3"},
+		"FORMAT":      {fmt.Sprintf("hotfoot %d\n", storage.FormatVersion+1), "run a newer one"},
 		"000001.vlog": {"", "holds another program's data"},
 	} {
 		r := &rig{t: t, fs: vfs.NewMem()}
