@@ -24,42 +24,6 @@ func Order(n int, keys ...*Vector) []int32 {
 	return s.order
 }
 
-// ReorderSparse makes row order[i] of each sparse column its row i, at a cost that follows its values far more than
-// the rows. It writes no memory that a column had. The order has every row once.
-func ReorderSparse(columns []Column, order []int32) {
-	var moved []int32 // where each row goes
-	// A value's new slot is the number of the column's values that go before it, which is counted in a set of bits.
-	var taken []uint64
-	var before []int32 // the bits set in the earlier words
-	for i := range columns {
-		c := &columns[i]
-		if !c.Sparse {
-			continue
-		}
-		if moved == nil {
-			moved, taken, before = make([]int32, len(order)), make([]uint64, len(order)/64+1), make([]int32, len(order)/64+2)
-			for to, from := range order {
-				moved[from] = int32(to)
-			}
-		}
-		clear(taken)
-		for _, row := range c.At {
-			to := uint32(moved[row])
-			taken[to/64] |= 1 << (to % 64)
-		}
-		for word, set := range taken {
-			before[word+1] = before[word] + int32(bits.OnesCount64(set))
-		}
-		slots, at := make([]int32, len(c.At)), make([]int32, len(c.At))
-		for slot, row := range c.At {
-			to := uint32(moved[row])
-			rank := before[to/64] + int32(bits.OnesCount64(taken[to/64]&(1<<(to%64)-1)))
-			slots[rank], at[rank] = int32(slot), int32(to)
-		}
-		c.Vector, c.At = c.Take(slots), at
-	}
-}
-
 // sorter is a stable radix sort. Keys near each other, such as times and ranks, take one or two passes.
 type sorter struct {
 	order, spare []int32

@@ -63,16 +63,20 @@ func (c *Column) makeSparse() {
 }
 
 // Rows returns rows [from, to), which share c's values.
-func (c *Column) Rows(from, to int) Column {
+func (c *Column) Rows(from, to int) Column { return c.RowsIn(from, to, new([]int32)) }
+
+// RowsIn is Rows that may use the memory of scratch.
+func (c *Column) RowsIn(from, to int, scratch *[]int32) Column {
 	if !c.Sparse {
 		return Column{Name: c.Name, Vector: c.Slice(from, to)}
 	}
 	values, at := c.Within(from, to)
-	out := Column{Name: c.Name, Vector: values, Sparse: true, At: make([]int32, len(at))}
+	moved := slices.Grow((*scratch)[:0], len(at))[:len(at)]
 	for slot, row := range at {
-		out.At[slot] = row - int32(from)
+		moved[slot] = row - int32(from)
 	}
-	return out
+	*scratch = moved
+	return Column{Name: c.Name, Vector: values, Sparse: true, At: moved}
 }
 
 // takeRows makes dst the given rows of c. If they are ascending, its work follows c's values and not the rows.

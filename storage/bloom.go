@@ -109,27 +109,29 @@ func bloomBits(columns []column.Column, totals []parquet.Totals, fileBytes int64
 	return bits
 }
 
-// writeBlooms writes the filters for sorted rows, whose row groups have been written and end at ends.
-func (w *segmentWriter) writeBlooms(rows *frame, ends []int, totals []parquet.Totals) error {
+// writeBlooms writes the filters for rows that have been written in an order, as row groups that end at ends.
+func (w *segmentWriter) writeBlooms(rows *frame, order []int32, ends []int, totals []parquet.Totals) error {
 	w.seg.Groups = len(ends)
-	var sorted, unsorted []uint16 // the group of each row
+	var groupOf []uint16 // by row
 	for i, bits := range bloomBits(rows.columns, totals, w.seg.Bytes) {
 		if bits == 0 || len(ends) > math.MaxUint16 {
 			continue
 		}
-		if sorted == nil {
-			sorted, unsorted, w.seg.Blooms = make([]uint16, 0, rows.rows), make([]uint16, rows.rows), map[string]bloom{}
+		if groupOf == nil {
+			groupOf, w.seg.Blooms = make([]uint16, rows.rows), map[string]bloom{}
+			from := 0
 			for group, end := range ends {
-				for _, row := range rows.order[len(sorted):end] {
-					sorted, unsorted[row] = append(sorted, uint16(group)), uint16(group)
+				for _, row := range order[from:end] {
+					groupOf[row] = uint16(group)
 				}
+				from = end
 			}
 		}
-		c, groups := &rows.columns[i], unsorted
+		c, groups := &rows.columns[i], groupOf
 		if c.Sparse {
 			groups = make([]uint16, len(c.At))
 			for slot, row := range c.At {
-				groups[slot] = sorted[row]
+				groups[slot] = groupOf[row]
 			}
 		}
 		b := bloom{Type: c.Type, Offset: w.seg.Bytes, Blocks: max(int(bits*float64(totals[i].Distinct))/(8*bloomBlock), 1), Hashes: int(math.Ceil(bits / 2))}

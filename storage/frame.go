@@ -144,17 +144,3 @@ func (f *frame) read(col, from, to int, scratch *column.Vector) column.Vector {
 	c.TakeInto(scratch, f.order[from:to])
 	return *scratch
 }
-
-// cut is read that leaves a sparse column sparse, with its rows counted from the first. It may use the memory of scratch.
-func (f *frame) cut(col, from, to int, scratch *column.Column) column.Column {
-	c := &f.columns[col]
-	if !c.Sparse {
-		return column.Column{Name: c.Name, Vector: f.read(col, from, to, &scratch.Vector)}
-	}
-	values, at := c.Within(from, to)
-	scratch.At = scratch.At[:0]
-	for _, row := range at {
-		scratch.At = append(scratch.At, row-int32(from))
-	}
-	return column.Column{Name: c.Name, Vector: values, Sparse: true, At: scratch.At}
-}

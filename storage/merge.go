@@ -31,6 +31,7 @@ var errOvertaken = errors.New("the segments changed during the merge")
 func (s *Store) Merge() (err error) {
 	s.mergeMu.Lock()
 	defer s.mergeMu.Unlock()
+	defer s.sealMemory.Store(nil)
 	for _, t := range s.Tables() {
 		if failed := s.check(t.mergeRuns()); failed != nil {
 			err = errors.Join(err, fmt.Errorf("merging segments of table %s: %w", t.name, failed))

@@ -95,7 +95,7 @@ func (t *Table) writeSegment(seg *Segment, rows *frame, positions *column.Vector
 	if positions != nil {
 		keys = append(keys, positions)
 	}
-	rows.reorder(column.Order(rows.rows, keys...))
+	order := column.Order(rows.rows, keys...)
 
 	file, err := t.createSegment(seg)
 	if err != nil {
@@ -103,39 +103,45 @@ func (t *Table) writeSegment(seg *Segment, rows *frame, positions *column.Vector
 	}
 	// Parquet's footer says where each column chunk is, so other readers pass over what lies between the last and it.
 	w := parquet.NewWriter(file, append(rows.schema(), column.Field{Name: column.PositionName, Type: column.Int64}))
-	ends, err := t.store.writeGroups(w, seg, rows, hash, positions)
+	ends, err := t.store.writeGroups(w, seg, rows, order, hash, positions)
 	if err == nil {
-		err = errors.Join(file.writeBlooms(rows, ends, w.Totals()), file.writeCounts(state.HashBy, hash, rows.order), file.writeRuns(runs), w.Close())
+		err = errors.Join(file.writeBlooms(rows, order, ends, w.Totals()), file.writeCounts(state.HashBy, hash, order), file.writeRuns(runs), w.Close())
 	}
 	return file.finish(err)
 }
 
-// writeGroups writes sorted rows, with their positions as the last column, and returns where each row group ends.
-// hash and positions are as they were before sorting, or nil.
-func (s *Store) writeGroups(w *parquet.Writer, seg *Segment, rows *frame, hash, positions *column.Vector) (ends []int, err error) {
-	n := len(rows.columns)
-	group, scratch := &column.Batch{Columns: make([]column.Column, n+1)}, make([]column.Column, n)
-	last := &group.Columns[n]
+// sealMemory is kept from one segment to the next, and dropped by Merge, so that an idle store holds none.
+type sealMemory struct {
+	sorter column.Reorderer
+	writer parquet.Memory
+}
+
+// writeGroups writes rows in an order, with their positions as the last column, and returns where each row group ends.
+// hash and positions may be nil.
+func (s *Store) writeGroups(w *parquet.Writer, seg *Segment, rows *frame, order []int32, hash, positions *column.Vector) (ends []int, err error) {
 	most := int(max(min(s.groupRows, groupBytes*int64(rows.rows)/rows.size()), 1))
-	for from := 0; from < rows.rows; from += group.Rows {
-		to := groupEnd(rows.order, from, most, hash)
-		group.Rows, ends = to-from, append(ends, to)
-		for i := range n {
-			group.Columns[i] = rows.cut(i, from, to, &scratch[i])
-		}
-		if last.Reset(column.Int64); positions != nil {
-			positions.TakeInto(&last.Vector, rows.order[from:to])
-		} else {
-			for _, row := range rows.order[from:to] {
-				last.Ints = append(last.Ints, seg.From+int64(row))
-			}
-		}
-		if err := w.WriteGroup(group); err != nil {
-			return nil, err
-		}
-		runtime.Gosched() // let acknowledgements go first
+	for to := 0; to < rows.rows; ends = append(ends, to) {
+		to = groupEnd(order, to, most, hash)
 	}
-	return ends, nil
+	memory := s.sealMemory.Swap(nil)
+	if memory == nil {
+		memory = new(sealMemory)
+	}
+	defer s.sealMemory.Store(memory)
+	defer memory.sorter.Start(nil) // so that it holds none of the rows
+	memory.sorter.Start(order)
+	w.Use(&memory.writer)
+	if positions == nil {
+		positions = &column.Vector{Type: column.Int64, Ints: make([]int64, rows.rows)}
+		for row := range positions.Ints {
+			positions.Ints[row] = seg.From + int64(row)
+		}
+	}
+	columns := append(slices.Clip(rows.columns), column.Column{Vector: *positions})
+	return ends, w.WriteColumns(ends, func(i int) *column.Column {
+		runtime.Gosched() // let acknowledgements go first
+		return memory.sorter.Column(&columns[i])
+	})
 }
 
 // groupEnd ends a row group where the hash key changes, if that leaves it at least half full,

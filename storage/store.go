@@ -93,6 +93,7 @@ type Store struct {
 	reported   time.Time // when an error of background work was last logged
 
 	ahead      atomic.Pointer[roomAhead]
+	sealMemory atomic.Pointer[sealMemory]
 	sealWanted chan struct{}
 	failed     chan struct{}
 	closing    chan struct{}

@@ -102,22 +102,3 @@ func (s *Service) Load(stream proto.Loads_LoadServer) error {
 	}
 	return err
 }
-
-// upload reads the data of a stream's messages.
-type upload struct {
-	stream proto.Loads_LoadServer
-	data   []byte
-}
-
-func (u *upload) Read(p []byte) (int, error) {
-	for len(u.data) == 0 {
-		message, err := u.stream.Recv()
-		if err != nil {
-			return 0, err
-		}
-		u.data = message.GetData()
-	}
-	n := copy(p, u.data)
-	u.data = u.data[n:]
-	return n, nil
-}

@@ -42,7 +42,7 @@ type encoder struct {
 	// Scratch.
 	notNull                      column.Column
 	spans                        []span
-	narrow, shared               []int32
+	at, narrow, shared           []int32
 	page, values, packed, joined []byte
 	tail                         []byte // texts that follow page, and are compressed apart from it
 }
@@ -53,15 +53,15 @@ func newEncoder() *encoder {
 	return e
 }
 
-// encode returns the chunk for a column of that many rows, valid until the next call, and describes it as lying at offset.
-func (e *encoder) encode(c *column.Column, rows int, offset int64) ([]byte, format.ColumnMetaData, error) {
+// encode returns the chunk for a column of that many rows, valid until the next call, and describes it as if it began the file.
+func (e *encoder) encode(c *column.Column, rows int) ([]byte, format.ColumnMetaData, error) {
 	c = c.WithoutNulls(&e.notNull)
 	v := &c.Vector
 	e.out.Reset()
 	e.rows, e.present, e.err = rows, c.At, nil
 	e.meta = format.ColumnMetaData{
 		Type: physicalTypes[v.Type], Codec: format.Zstd, NumValues: int64(e.rows),
-		DataPageOffset: offset, Encoding: append(make([]format.Encoding, 0, 3), format.RLE),
+		Encoding: append(make([]format.Encoding, 0, 3), format.RLE),
 	}
 	switch {
 	case v.Len() == 0:
@@ -247,8 +247,7 @@ func (e *encoder) dictionaryPages(entries int) {
 	}, 0)
 	e.meta.Encoding = append(e.meta.Encoding, format.Plain)
 	e.meta.Statistics.DistinctCount = int64(entries)
-	e.meta.DictionaryPageOffset = e.meta.DataPageOffset
-	e.meta.DataPageOffset += int64(e.out.Len())
+	e.meta.DataPageOffset = int64(e.out.Len())
 	runs := rle.Encoding{BitWidth: max(bits.Len(uint(entries-1)), 1)}
 	e.dataPages(format.RLEDictionary, len(e.indexes), func(from, to int) int {
 		e.page = append(append(e.page, byte(runs.BitWidth)), e.keep(runs.EncodeInt32(e.values, e.indexes[from:to]))...)

@@ -1,6 +1,7 @@
 package parquet
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -38,6 +39,7 @@ type Writer struct {
 	schema   column.Schema
 	pending  *column.Batch // rows given to Write that are not yet in a group
 	scratch  column.Column
+	encoder  *encoder // if it is the caller's
 	groups   []format.RowGroup
 	metadata []format.KeyValue
 	fieldIDs []int32
@@ -48,6 +50,17 @@ type Writer struct {
 // NewWriter starts a file with the columns of s, in that order and under exactly those names.
 func NewWriter(w io.Writer, s column.Schema) *Writer {
 	return &Writer{w: w, schema: s, pending: column.NewBatch(s)}
+}
+
+// Memory is the megabytes that a Writer works in. A pool would lose them between files that are a few collections apart.
+type Memory struct{ encoder *encoder }
+
+// Use makes w work in m, which serves one Writer at a time.
+func (w *Writer) Use(m *Memory) {
+	if m.encoder == nil {
+		m.encoder = newEncoder()
+	}
+	w.encoder = m.encoder
 }
 
 // Write copies rows into the file, in row groups of the Writer's choosing.
@@ -105,6 +118,14 @@ func (w *Writer) WriteGroup(b *column.Batch) error {
 	return w.err
 }
 
+// WriteColumns is WriteGroup for several groups, which end at the given rows. It asks for all the rows of one column at
+// a time, so a caller that sorts them need not hold them all, and goes through each column's memory once.
+func (w *Writer) WriteColumns(ends []int, next func(col int) *column.Column) error {
+	w.flush()
+	w.writeColumns(ends, next)
+	return w.err
+}
+
 // SetMetadata puts a pair among the footer's keys and values, in place of any with the same key.
 func (w *Writer) SetMetadata(key, value string) {
 	w.metadata = slices.DeleteFunc(w.metadata, func(kv format.KeyValue) bool { return kv.Key == key })
@@ -147,13 +168,16 @@ func (w *Writer) check(b *column.Batch) {
 		w.err = fmt.Errorf("parquet: a batch of %d columns for a file of %d", len(b.Columns), len(w.schema))
 	}
 	for i := 0; i < len(w.schema) && w.err == nil; i++ {
-		f, c, slots := w.schema[i], &b.Columns[i], b.Rows
-		if c.Sparse {
-			slots = len(c.At)
-		}
-		if c.Type != f.Type || c.Len() != slots {
-			w.err = fmt.Errorf("parquet: column %q: got %d rows of %s, want %d of %s", f.Name, c.Len(), c.Type, slots, f.Type)
-		}
+		w.checkColumn(i, &b.Columns[i], b.Rows)
+	}
+}
+
+func (w *Writer) checkColumn(i int, c *column.Column, slots int) {
+	if c.Sparse {
+		slots = len(c.At)
+	}
+	if f := w.schema[i]; c.Type != f.Type || c.Len() != slots {
+		w.err = fmt.Errorf("parquet: column %q: got %d rows of %s, want %d of %s", f.Name, c.Len(), c.Type, slots, f.Type)
 	}
 }
 
@@ -171,28 +195,65 @@ func (w *Writer) flush() {
 }
 
 func (w *Writer) writeGroup(b *column.Batch) {
-	if b.Rows == 0 || w.err != nil {
+	if b.Rows > 0 {
+		w.writeColumns([]int{b.Rows}, func(i int) *column.Column { return &b.Columns[i] })
+	}
+}
+
+func (w *Writer) writeColumns(ends []int, next func(col int) *column.Column) {
+	if len(ends) == 0 || w.err != nil {
 		return
 	}
-	e := encoders.Get().(*encoder)
-	defer encoders.Put(e)
+	e := w.encoder
+	if e == nil {
+		e = encoders.Get().(*encoder)
+		defer encoders.Put(e)
+	}
 	w.begin()
-	group := format.RowGroup{
-		NumRows: int64(b.Rows), FileOffset: w.offset, Ordinal: int16(len(w.groups)),
-		Columns: make([]format.ColumnChunk, len(w.schema)),
+	groups, starts := make([]format.RowGroup, len(ends)), append([]int{0}, ends...)
+	for g := range groups {
+		groups[g] = format.RowGroup{NumRows: int64(ends[g] - starts[g]), Ordinal: int16(len(w.groups) + g), Columns: make([]format.ColumnChunk, len(w.schema))}
 	}
+	offset, later := w.offset, make([][][]byte, len(ends)) // the chunks of the groups that follow the first
 	for i := 0; i < len(w.schema) && w.err == nil; i++ {
-		chunk, meta, err := e.encode(&b.Columns[i], b.Rows, w.offset)
-		if err != nil {
-			w.err = fmt.Errorf("parquet: column %q: %w", w.schema[i].Name, err)
+		c := next(i)
+		w.checkColumn(i, c, starts[len(ends)])
+		for g := 0; g < len(groups) && w.err == nil; g++ {
+			group, rows := &groups[g], c.RowsIn(starts[g], ends[g], &e.at)
+			chunk, meta, err := e.encode(&rows, int(group.NumRows))
+			if err != nil {
+				w.err = fmt.Errorf("parquet: column %q: %w", w.schema[i].Name, err)
+			}
+			meta.PathInSchema = []string{w.schema[i].Name}
+			group.Columns[i].MetaData = meta
+			group.TotalByteSize += meta.TotalUncompressedSize
+			if group.TotalCompressedSize += meta.TotalCompressedSize; g == 0 {
+				w.write(chunk)
+			} else {
+				later[g] = append(later[g], bytes.Clone(chunk))
+			}
 		}
-		meta.PathInSchema = []string{w.schema[i].Name}
-		group.Columns[i].MetaData = meta
-		group.TotalByteSize += meta.TotalUncompressedSize
-		group.TotalCompressedSize += meta.TotalCompressedSize
-		w.write(chunk)
 	}
-	w.groups = append(w.groups, group)
+	for g := range groups {
+		offset = place(&groups[g], offset)
+		for _, chunk := range later[g] {
+			w.write(chunk)
+		}
+	}
+	w.groups = append(w.groups, groups...)
+}
+
+// place says that a group's chunks, each described as if it began the file, lie one after another from offset. It returns their end.
+func place(group *format.RowGroup, offset int64) int64 {
+	group.FileOffset = offset
+	for i := range group.Columns {
+		meta := &group.Columns[i].MetaData
+		if meta.DataPageOffset > 0 { // it follows a dictionary
+			meta.DictionaryPageOffset = offset
+		}
+		meta.DataPageOffset, offset = meta.DataPageOffset+offset, offset+meta.TotalCompressedSize
+	}
+	return offset
 }
 
 func (w *Writer) begin() {
