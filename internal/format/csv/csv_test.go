@@ -300,6 +300,29 @@ func TestDamageNamesItsLine(t *testing.T) {
 	}
 }
 
+func TestAnExpectedValueChangesNoGuess(t *testing.T) {
+	r, pieces, expected := rand.New(rand.NewPCG(1, 2)), []string{"0", "1", "23", "456", "7890123", ".", ".", ",", "-", "e", " ", "NaN"}, 0
+	for range 20000 {
+		g := guess{left: allReadings}
+		for line := 1; line < 6 && g.left != 0; line++ {
+			var text []byte
+			for range 1 + r.IntN(3) {
+				text = append(text, pieces[r.IntN(len(pieces))]...)
+			}
+			text = append(text, "99999999"...)[:len(text)] // what follows a field is no part of it
+			before, expects := g, g.expects(text)
+			if text = trim(text); len(text) > 0 {
+				g.add(text, line, column.Type(r.IntN(2))*column.Int64, &flags)
+			}
+			if expects {
+				require.Equal(t, before, g, "%q", text)
+				expected++
+			}
+		}
+	}
+	require.Greater(t, expected, 1000)
+}
+
 func TestAgreesWithTheStandardWriter(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	pieces := []string{"a", "é", ",", `"`, "\n", " ", ";", "1"}

@@ -6,6 +6,7 @@ import (
 	"regexp"
 
 	"github.com/hotfootdb/hotfoot/column"
+	"github.com/hotfootdb/hotfoot/internal/format/internal/cell"
 )
 
 // reading is a set of ways to read a value other than as text.
@@ -56,6 +57,23 @@ func (g *guess) add(text []byte, line int, known column.Type, o *Options) {
 	if g.twoWays.line == 0 && g.twoWays.text != "" {
 		g.twoWays.line = line
 	}
+}
+
+// expects reports whether text is a plain number like those before it, so that add would change nothing. It takes a third of the time.
+func (g *guess) expects(text []byte) bool {
+	if !g.typed || g.left&^asNumber != 0 || len(text) > cell.FloatDigits {
+		return false
+	}
+	whole := countDigits(text)
+	switch {
+	case whole == 0, whole > 1 && text[0] == '0':
+		return false
+	case whole == len(text):
+		return true
+	}
+	fraction := text[whole+1:]
+	return g.left == asPointNumber && g.floats&asPointNumber != 0 && g.twoWays.line > 0 &&
+		text[whole] == '.' && len(fraction) > 0 && countDigits(fraction) == len(fraction)
 }
 
 // readings returns those of the candidates that fit text.

@@ -170,7 +170,7 @@ func (l *Layout) surveyColumn(b *block, col int, g *guess) {
 		} else if f.empty() {
 			continue
 		}
-		if filled, hasText = filled+1, hasText || !f.empty(); g.left == 0 {
+		if filled, hasText = filled+1, hasText || !f.empty(); g.left == 0 || g.expects(b.data[f.from:f.to]) {
 			continue
 		}
 		if text := trim(b.text(f)); len(text) > 0 {

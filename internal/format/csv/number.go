@@ -2,6 +2,7 @@ package csv
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
 	"regexp"
 	"slices"
@@ -92,11 +93,17 @@ func parseBool(b []byte) (x, ok bool) {
 
 func isDigit(c byte) bool { return c-'0' <= 9 }
 
+// countDigits returns how many digits b starts with. Like cell.ScanNumber, it reads into b's spare capacity.
 func countDigits(b []byte) (n int) {
+	for ; n < len(b) && n+8 <= cap(b); n += 8 {
+		if found := cell.NotDigit(binary.LittleEndian.Uint64(b[n : n+8])); found != 0 {
+			return min(n+cell.First(found), len(b))
+		}
+	}
 	for n < len(b) && isDigit(b[n]) {
 		n++
 	}
-	return n
+	return min(n, len(b))
 }
 
 func hasPrefix(b []byte, prefix string) bool {

@@ -39,6 +39,9 @@ func (s scanner) sample(delimiter byte, n int) []sampleRow {
 		}
 		if s.isRow() {
 			s.dropPadding()
+			if fields == nil {
+				fields = make([]field, 0, min(n*len(s.fields), len(s.in.Data)))
+			}
 			fields = append(fields, s.fields...)
 			rows = append(rows, sampleRow{s.window, line, fields[len(fields)-len(s.fields):]})
 		}

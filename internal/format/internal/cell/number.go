@@ -55,7 +55,7 @@ func ScanNumber(b []byte) (Number, int) {
 		}
 		return Number{Type: column.Int64, Int: int64(mantissa) * int64(sign)}, end
 	case digits+decimals <= FloatDigits: // both operands are exact, so the quotient is rounded correctly
-		return Number{Type: column.Float64, Float: sign * float64(mantissa) / powersOfTen[decimals]}, end
+		return Number{Type: column.Float64, Float: sign * float64(int64(mantissa)) / powersOfTen[decimals]}, end
 	}
 	return longFloat(b[:end]), end
 }
@@ -66,9 +66,9 @@ var wholePowers = [...]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
 // time, where b has the capacity, since a branch on each would be mispredicted for most numbers.
 func scanDigits(b []byte, i int, x uint64) (uint64, int) {
 	for i+8 <= cap(b) {
-		word := binary.LittleEndian.Uint64(b[i:i+8]) ^ Ones*'0'
-		n := min(First((word+Ones*(0x80-10)|word)&Highs), len(b)-i)
-		word <<= uint(64 - 8*n)
+		word := binary.LittleEndian.Uint64(b[i : i+8])
+		n := min(First(NotDigit(word)), len(b)-i)
+		word = (word ^ Ones*'0') << uint(64-8*n)
 		word = (word*10 + word>>8) & 0x00ff00ff00ff00ff
 		word = (word*100 + word>>16) & 0x0000ffff0000ffff
 		if x, i = x*wholePowers[n]+(word*10000+word>>32)&0xffffffff, i+n; n < 8 {

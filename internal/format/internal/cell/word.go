@@ -15,5 +15,11 @@ func Below(word uint64, c byte) uint64 { return (word - Ones*uint64(c)) &^ word 
 // Equal searches a word for c.
 func Equal(word uint64, c byte) uint64 { return Below(word^Ones*uint64(c), 1) }
 
+// NotDigit searches a word for a byte that is not a digit.
+func NotDigit(word uint64) uint64 {
+	word ^= Ones * '0'
+	return (word + Ones*(0x80-10) | word) & Highs
+}
+
 // First returns the place of the byte that any of some searches has found, or 8.
 func First(found uint64) int { return bits.TrailingZeros64(found) >> 3 }
