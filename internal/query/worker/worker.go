@@ -86,8 +86,9 @@ func (c watchedConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// niceness gives ingest three times the worker's share of a busy core.
-const niceness = 5
+// niceness gives each of the server's threads nine times the share of a busy core that one of the worker's gets.
+// The worker has a thread for each statement, so with less, a wall of dashboards makes ingest fall behind.
+const niceness = 10
 
 // confine puts the process behind the server for processor time and memory. Where the kernel has Landlock, it also
 // closes all other files, TCP and other processes to it, in case a statement gets past DuckDB's own locks.
