@@ -208,7 +208,7 @@ func TestTheWorkerHasNoSecretsAndYieldsToTheServer(t *testing.T) {
 	require.NoError(t, err)
 	own, _ := strconv.Atoi(statOf("/proc/self")[16])
 	for _, thread := range threads {
-		require.Equal(t, strconv.Itoa(min(own+5, 19)), statOf(thread)[16], "the nice value")
+		require.Equal(t, strconv.Itoa(min(own+10, 19)), statOf(thread)[16], "the nice value")
 	}
 }
 
