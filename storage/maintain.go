@@ -40,6 +40,8 @@ func (s *Store) report(err error) {
 // Maintain does what falls due with time: it expires rows and marks, deletes files and freezes
 // old memtables. The store calls it often; a test calls it after moving the clock.
 func (s *Store) Maintain() error {
+	s.maintainMu.Lock() // so that no call returns while another is still deleting what was due
+	defer s.maintainMu.Unlock()
 	now := s.opts.Clock.Now()
 	s.freezeWhere(func(t *Table, m *memtable) bool { return t.tooOld(m, now.UnixMicro()) })
 	s.mu.Lock()

@@ -71,7 +71,8 @@ type Store struct {
 	wal      *logFile   // nil until the next group needs a file
 	group    []byte
 
-	mergeMu sync.Mutex // held while segments are merged
+	mergeMu    sync.Mutex // held while segments are merged
+	maintainMu sync.Mutex
 
 	sealMu sync.Mutex // held while memtables become segments
 
