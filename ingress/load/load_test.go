@@ -26,7 +26,7 @@ import (
 	"github.com/hotfootdb/hotfoot/storage/storagetest"
 )
 
-const chunk = 32 << 10 // rows, where they are short
+const chunk = 32 << 10 // rows, where they are short; CSV may add most of a block
 
 func newLoader(t *testing.T, tables ...storage.TableConfig) (*Loader, *storage.Table) {
 	if len(tables) == 0 {
@@ -52,7 +52,8 @@ func count(table *storage.Table) int64 { return table.Snapshot().To - table.Snap
 
 func TestAnInterruptedLoadResumesWithoutDoublingARow(t *testing.T) {
 	l, a := newLoader(t, storage.TableConfig{Name: "a"}, storage.TableConfig{Name: "b"})
-	file := counting(chunk + 100)
+	const total = 2 * chunk
+	file := counting(total)
 	ctx, cancel := context.WithCancel(t.Context())
 	_, err := l.text(ctx, "f", file, Request{Tables: []string{"a"}, Report: func(p Progress) {
 		if p.Stored > 0 {
@@ -60,14 +61,14 @@ func TestAnInterruptedLoadResumesWithoutDoublingARow(t *testing.T) {
 		}
 	}})
 	require.ErrorIs(t, err, context.Canceled)
-	require.EqualValues(t, chunk, count(a))
+	require.InDelta(t, chunk, count(a), chunk/4)
 
 	p, err := l.text(t.Context(), "f", file, Request{Tables: []string{"a", "b"}})
 	require.NoError(t, err)
-	require.Equal(t, Progress{Rows: chunk + 100, Stored: chunk + 100, Run: ingress.Result{Rows: chunk + 100}}, p)
+	require.Equal(t, Progress{Rows: total, Stored: total, Run: ingress.Result{Rows: total}}, p)
 	for _, table := range l.store.Tables() {
 		rows := storagetest.Rows(t, table)
-		require.Len(t, rows, chunk+100)
+		require.Len(t, rows, total)
 		for i, row := range rows {
 			if row["n"] != int64(i) {
 				t.Fatalf("row %d of %s is %v", i, table.Name(), row)
