@@ -8,11 +8,12 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/mattn/go-runewidth"
-	"github.com/tidwall/gjson"
 
+	rowjson "github.com/hotfootdb/hotfoot/internal/format/json"
 	"github.com/hotfootdb/hotfoot/internal/query/jsonrows"
 )
 
@@ -22,12 +23,7 @@ var sqlFormats = map[string]func(*sqlClient, *bufio.Writer, *jsonrows.Reader) er
 }
 
 // cellText returns a string's contents, or any other value as JSON.
-func cellText(value json.RawMessage) string {
-	if value[0] != '"' {
-		return string(value)
-	}
-	return gjson.ParseBytes(value).Str
-}
+func cellText(value []byte) string { return string(rowjson.AppendText(nil, value)) }
 
 var numericType = regexp.MustCompile(`^(U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|FLOAT|REAL|DOUBLE|DECIMAL\([\d,]+\))$`)
 
@@ -134,33 +130,31 @@ func printPlan(out *bufio.Writer, rows *jsonrows.Reader) error {
 
 // printCSV writes a null as nothing and an empty string as "", which encoding/csv cannot.
 func (c *sqlClient) printCSV(out *bufio.Writer, rows *jsonrows.Reader) error {
-	fields, numeric := make([]string, len(rows.Columns)), make([]bool, len(rows.Columns))
+	var line, text []byte
+	numeric := make([]bool, len(rows.Columns))
 	for i, column := range rows.Columns {
-		fields[i], numeric[i] = c.csvField(column.Name), numericType.MatchString(column.Type)
+		line, numeric[i] = append(c.appendField(line, []byte(column.Name)), ','), numericType.MatchString(column.Type)
 	}
 	for {
-		for i, field := range fields { // out keeps a failure
-			if i > 0 {
-				_ = out.WriteByte(',')
-			}
-			_, _ = out.WriteString(field)
-		}
-		if err := out.WriteByte('\n'); err != nil {
+		line[len(line)-1] = '\n'
+		if _, err := out.Write(line); err != nil {
 			return err
 		}
 		row, err := rows.Next()
 		if err != nil {
 			return err
 		}
+		line = line[:0]
 		for i, value := range row {
 			switch {
 			case value[0] == 'n':
-				fields[i] = ""
 			case numeric[i]:
-				fields[i] = cellText(value)
+				line = rowjson.AppendText(line, value)
 			default:
-				fields[i] = c.csvField(cellText(value))
+				text = rowjson.AppendText(text[:0], value)
+				line = c.appendField(line, text)
 			}
+			line = append(line, ',')
 		}
 	}
 }
@@ -168,20 +162,24 @@ func (c *sqlClient) printCSV(out *bufio.Writer, rows *jsonrows.Reader) error {
 var (
 	formulaStart = regexp.MustCompile(`^(?:[\t\r\n]|[\s\p{Z}]*[-=+@＝＋－＠])`)
 	signedNumber = regexp.MustCompile(`^[-+]\d+(\.\d+)?([eE][-+]?\d+)?$`)
+	needsQuotes  = [256]bool{',': true, ';': true, '\t': true, '"': true, '\r': true, '\n': true}
 )
 
-func (c *sqlClient) csvField(text string) string {
-	letter := text != "" && (text[0]|0x20-'a' < 26 || text[0]-'0' < 10) // or digit, which spares most text the expressions
-	if !c.exact && !letter && formulaStart.MatchString(text) && !signedNumber.MatchString(text) {
-		text = "'" + text
+func (c *sqlClient) appendField(line, text []byte) []byte {
+	plain := len(text) > 0 && '-' < text[0] && text[0] <= '~' && text[0] != '=' && text[0] != '@' // which spares most text the expressions
+	if !c.exact && !plain && formulaStart.Match(text) && !signedNumber.Match(text) {
+		text = append([]byte("'"), text...)
 	}
 	if c.terminal {
-		text = harmless(text)
+		text = []byte(harmless(string(text)))
 	}
-	if text == "" || strings.ContainsAny(text, ",;\t\"\r\n") || strings.TrimSpace(text) != text {
-		return `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
+	if len(text) > 0 && len(bytes.TrimSpace(text)) == len(text) && !slices.ContainsFunc(text, func(b byte) bool { return needsQuotes[b] }) {
+		return append(line, text...)
 	}
-	return text
+	for part := range bytes.SplitAfterSeq(text, []byte(`"`)) { // the quote before each part opens the field, or doubles the last part's
+		line = append(append(line, '"'), part...)
+	}
+	return append(line, '"')
 }
 
 // printJSONLines writes an object for each row. A JSON column is embedded, and a repeated name gets a number.
@@ -205,7 +203,7 @@ func (c *sqlClient) printJSONLines(out *bufio.Writer, rows *jsonrows.Reader) err
 		line.Reset()
 		for i, value := range row {
 			line.Write(keys[i])
-			if rows.Columns[i].Type != "JSON" || json.Compact(&line, []byte(cellText(value))) != nil {
+			if rows.Columns[i].Type != "JSON" || json.Compact(&line, rowjson.AppendText(nil, value)) != nil {
 				line.Write(value)
 			}
 		}

@@ -42,11 +42,15 @@ var plain = func() (set [256]bool) {
 	return set
 }()
 
+// notPlain searches a word for a byte that is not plain. Flipping a bit puts the quote next to the control characters.
+func notPlain(word uint64) uint64 {
+	return cell.Below(word^cell.Ones*2, ' '+1) | cell.Equal(word, '\\')
+}
+
 // skipPlain returns the offset of the next byte that is not plain, or else len(b).
 func skipPlain(b []byte, i int) int {
 	for ; i+8 <= len(b); i += 8 {
-		word := binary.LittleEndian.Uint64(b[i : i+8])
-		if found := cell.Below(word^cell.Ones*2, ' '+1) | cell.Equal(word, '\\'); found != 0 { // flipping a bit puts the quote next to the control characters
+		if found := notPlain(binary.LittleEndian.Uint64(b[i : i+8])); found != 0 {
 			return i + cell.First(found)
 		}
 	}

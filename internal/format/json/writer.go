@@ -1,6 +1,7 @@
 package json
 
 import (
+	"encoding/binary"
 	"io"
 	"maps"
 	"math"
@@ -9,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/hotfootdb/hotfoot/column"
+	"github.com/hotfootdb/hotfoot/internal/format/internal/cell"
 )
 
 // AppendRow appends a row as an object on one line. Nulls are left out.
@@ -169,11 +171,8 @@ func AppendStringUpTo[T string | []byte](dst []byte, text T, limit int) []byte {
 	const hex = "0123456789abcdef"
 	dst = append(dst, '"')
 	from := 0
-	for i := 0; i < len(text); i++ {
+	for i := skipASCII(text, 0); i < len(text); i = skipASCII(text, i+1) {
 		c := text[i]
-		if c < utf8.RuneSelf && plain[c] {
-			continue
-		}
 		if c >= utf8.RuneSelf {
 			if _, size := utf8.DecodeRuneInString(string(text[i:min(i+utf8.UTFMax, len(text))])); size > 1 {
 				i += size - 1
@@ -193,6 +192,20 @@ func AppendStringUpTo[T string | []byte](dst []byte, text T, limit int) []byte {
 		}
 	}
 	return append(append(dst, text[from:]...), '"')
+}
+
+// skipASCII returns the offset of the next byte that is not both plain and ASCII, or else len(text).
+func skipASCII[T string | []byte](text T, i int) int {
+	for ; i+8 <= len(text); i += 8 {
+		word := binary.LittleEndian.Uint64([]byte(text[i : i+8]))
+		if found := notPlain(word) | word&cell.Highs; found != 0 {
+			return i + cell.First(found)
+		}
+	}
+	for i < len(text) && text[i] < utf8.RuneSelf && plain[text[i]] {
+		i++
+	}
+	return i
 }
 
 // Writer writes JSON Lines.

@@ -9,8 +9,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/tidwall/gjson"
-
+	rowjson "github.com/hotfootdb/hotfoot/internal/format/json"
 	"github.com/hotfootdb/hotfoot/internal/query"
 )
 
@@ -126,7 +125,7 @@ type Reader struct {
 	Columns []Column
 	Elapsed time.Duration // as the server measured it; set at the end
 	in      *bufio.Reader
-	row     []json.RawMessage
+	row     [][]byte
 	count   int64
 }
 
@@ -148,8 +147,8 @@ func NewReader(r io.Reader) (*Reader, error) {
 	return reader, nil
 }
 
-// Next returns a row's values, valid until the next call. Only io.EOF means that the result is whole.
-func (r *Reader) Next() ([]json.RawMessage, error) {
+// Next returns a row's values as JSON, valid until the next call. Only io.EOF means that the result is whole.
+func (r *Reader) Next() ([][]byte, error) {
 	line, err := r.line()
 	if err != nil {
 		return nil, err
@@ -165,14 +164,8 @@ func (r *Reader) Next() ([]json.RawMessage, error) {
 		r.Elapsed = time.Duration(summary.Elapsed) * time.Millisecond
 		return nil, io.EOF
 	}
-	line, r.row = bytes.TrimSuffix(line, []byte(",")), r.row[:0]
-	if bytes.HasPrefix(line, []byte("[")) && gjson.ValidBytes(line) { // it takes a tenth of encoding/json's time
-		gjson.ParseBytes(line).ForEach(func(_, value gjson.Result) bool {
-			r.row = append(r.row, line[value.Index:][:len(value.Raw)])
-			return true
-		})
-	}
-	if len(r.row) != len(r.Columns) {
+	var whole bool
+	if r.row, whole = rowjson.SplitArray(r.row[:0], bytes.TrimSuffix(line, []byte(","))); !whole || len(r.row) != len(r.Columns) {
 		return nil, parseFailure(line)
 	}
 	r.count++
