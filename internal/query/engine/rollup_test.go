@@ -112,7 +112,9 @@ func TestARollupEqualsAGroupByOverItsEvents(t *testing.T) {
 			require.NoError(t, store.Flush())
 		}
 		if step%2 == 1 {
-			require.NoError(t, states.Await(t.Context()))
+			for _, rolled := range states.Tables() {
+				require.Eventually(t, func() bool { return rolled.Status().LagRows == 0 }, time.Minute, 5*time.Millisecond, rolled.Name())
+			}
 		}
 	}
 	named := map[string]table.Table{}
