@@ -5,6 +5,6 @@ import sys
 from typing import Any
 
 scope: dict[str, Any] = {}
-exec(sys.stdin.read(), scope)
+exec(sys.stdin.read(), scope)  # noqa: S102 (the printed program is what is tested)
 rows = scope["table"].scan(row_filter=sys.argv[1]).to_arrow().sort_by("n").to_pylist()
 json.dump(rows, sys.stdout, default=str)
