@@ -86,3 +86,16 @@ func TestANodeThatWaitsForALogStopsCleanly(t *testing.T) {
 	defer time.AfterFunc(200*time.Millisecond, cancel).Stop()
 	require.NoError(t, Run(ctx, cfg, slog.New(slog.DiscardHandler), Options{}))
 }
+
+func TestANodeWithRowsTurnsTheBucketOn(t *testing.T) {
+	t.Parallel()
+	const yaml = "tables: {a: {}}"
+	folder, n := t.TempDir(), testenv.NewNode(t)
+	local := openWithFolder(t, n, "", yaml)
+	local.await("POST /v1/events/a", `{"n":1}`, "200")
+	require.NoError(t, local.halt())
+	require.NoError(t, openWithFolder(t, n, folder, yaml).halt())
+
+	restored := openWithFolder(t, testenv.NewNode(t), folder, yaml)
+	require.EqualValues(t, 1, restored.store.Table("a").Stats().Rows)
+}

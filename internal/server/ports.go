@@ -95,8 +95,8 @@ func (s *Server) clusterOptions() cluster.Options {
 		// These two are first called once the node runs.
 		Holding: func(ctx context.Context) string { return s.admin.Holding(ctx) },
 		Report:  func() []byte { return s.admin.Report() },
-		Load:    func() ([]byte, error) { return vfs.ReadFile(s.store.FS(), file) },
-		Save:    func(data []byte) error { return vfs.WriteFile(s.store.FS(), file, data) },
+		Load:    func() ([]byte, error) { return vfs.ReadFile(vfs.OS, file) },
+		Save:    func(data []byte) error { return vfs.WriteFile(vfs.OS, file, data) },
 	}
 	if s.ports.Certificates != nil {
 		options.Transport = s.ports.Certificates.Dial()
