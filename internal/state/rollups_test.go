@@ -1,6 +1,7 @@
 package state
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -82,6 +83,27 @@ func TestARollupsIntegerSumIsExactOrInASibling(t *testing.T) {
 	require.Equal(t, []column.Row{{"time": noon, "total__string": "18446744073709551614", "mean": float64(most) * 2 / 3}}, n.add(column.Row{"n": most}).groups())
 	require.Equal(t, "-9223372036854775810", n.add(column.Row{"n": -most - 1}, column.Row{"n": -most - 1}, column.Row{"n": -most - 1}).groups()[0]["total__string"])
 	require.Equal(t, int64(-3), n.add(column.Row{"n": most}).groups()[0]["total"])
+}
+
+// eventful is a store in which something happens after each Get.
+type eventful struct {
+	kv.Store
+	happen func()
+}
+
+func (s eventful) Get(ctx context.Context, keys [][]byte, visit func(int, []byte) error) error {
+	defer s.happen()
+	return s.Store.Get(ctx, keys, visit)
+}
+
+func TestARollupIsEmptyToAQueryThatBeganBeforeItsFirstCommit(t *testing.T) {
+	c := rolling(t, "every: 1h, values: {n: count(*)}")
+	n, _ := startAtNoon(t, c)
+	store := eventful{n.opts.Store, func() { n.add(column.Row{"event": "a"}).settle() }}
+	parts, err := c.Rollup.View(store, n.table("r").source).Plan(t.Context(), nil)
+	require.NoError(t, err)
+	require.Empty(t, parts)
+	require.Len(t, n.groups(), 1)
 }
 
 func TestARollupAddsNumbersThatWereKeptAsText(t *testing.T) {

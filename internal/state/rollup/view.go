@@ -94,7 +94,7 @@ func (v View) Plan(ctx context.Context, filter column.Filter) (parts [][]byte, e
 	const mostParts, partRows = 16, 64 << 10
 	r := v.rollup
 	h, err := v.header(ctx)
-	if err != nil {
+	if err != nil || h.ID == 0 { // the groups of a first commit that follows would pass for those of a rebuild
 		return nil, err
 	}
 	first, last := timesOf(filter)
