@@ -20,8 +20,8 @@ const (
 
 	chattyP99       = "p99 acknowledgement of chatty calls, ms"
 	chattyRequestsS = "requests to the bucket a second, chatty"
-	bulkRequestsS   = "the same in bulk, less two for each 8 MiB"
-	idleRequestsS   = "the same when idle"
+	bulkRequestsS   = "requests to the bucket a second in bulk, less two for each 8 MiB"
+	idleRequestsS   = "requests to the bucket a second, idle"
 	takeoverSeconds = "from a kill to whole answers on three nodes, s"
 
 	bucketDelay = 30 * time.Millisecond
