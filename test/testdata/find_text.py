@@ -25,10 +25,14 @@ def decoded(data: bytes) -> Iterator[bytes]:
         if b"deflate" in header:
             yield from (zlib.decompress(skip_number(skip_number(block)), -15) for block in blocks)
     elif data.startswith(b"PAR1") and data.endswith(b"PAR1"):
-        metadata = pyarrow.parquet.read_metadata(pyarrow.BufferReader(data))
+        # Arrow gets its own copy: if one of its threads frees Python's bytes while Python exits, the process hangs.
+        copy = pyarrow.BufferOutputStream()
+        copy.write(data)
+        file = copy.getvalue()
+        metadata = pyarrow.parquet.read_metadata(pyarrow.BufferReader(file))
         groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
         names = [name for i, name in enumerate(metadata.schema.names) if all(group.column(i).has_dictionary_page for group in groups)]
-        for column in pyarrow.parquet.read_table(pyarrow.BufferReader(data), read_dictionary=names).columns:
+        for column in pyarrow.parquet.read_table(pyarrow.BufferReader(file), read_dictionary=names).columns:
             for chunk in column.chunks:  # a dictionary may have entries that no row uses
                 values = chunk.dictionary if isinstance(chunk, pyarrow.DictionaryArray) else chunk
                 yield repr(values.to_pylist()).encode()
