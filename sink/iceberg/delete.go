@@ -7,9 +7,11 @@ import (
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	ice "github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/hotfootdb/hotfoot/column"
+	"github.com/hotfootdb/hotfoot/sink/iceberg/datafile"
 )
 
 // Delete removes the rows at some positions of some logs, by rewriting the files that have them, and returns how many
@@ -53,6 +55,39 @@ func (l *Lake) Delete(ctx context.Context, rows map[string]*roaring64.Bitmap) (r
 		return 0, nil
 	}
 	return removed, err
+}
+
+// applyDeletes rewrites the files that still have rows which another engine has deleted or updated. No condition
+// matches such a row, so nothing else would remove its bytes.
+func (v *Version) applyDeletes(ctx context.Context) error {
+	list, err := v.lake.readList(ctx, v.list)
+	if err != nil {
+		return err
+	}
+	newest := int64(-1)
+	for _, m := range list {
+		if m.ManifestContent() != ice.ManifestContentData {
+			newest = max(newest, m.SequenceNum())
+		}
+	}
+	files, err := v.Files(ctx, func(f *File) bool { return f.sequence <= newest })
+	if err != nil {
+		return err
+	}
+	var holding []*File
+	cache := datafile.NewCache(rewriteBytes)
+	for _, f := range files {
+		if v.rewritable(f) != nil {
+			continue
+		}
+		if rows, err := v.lake.deleted(ctx, cache, f); err != nil {
+			return err
+		} else if len(rows) > 0 {
+			holding = append(holding, f)
+		}
+	}
+	_, err = v.rewrite(ctx, holding, nil)
+	return err
 }
 
 // mayHold reports whether rows with these statistics may be among some.

@@ -140,14 +140,9 @@ func (l *Lake) read(ctx context.Context, f *File, fields []Field, use func(*colu
 		scan.Sources[key(field)] = datafile.Source{Fields: []datafile.Field{{ID: field.ID, Type: field.fileType()}}}
 	}
 	cache := datafile.NewCache(rewriteBytes) // so that neighbouring chunks come in one request
-	for _, d := range f.Deletes {
-		deletes, err := cache.Open(ctx, l, d.Path, d.Size)
-		if err == nil {
-			scan.Deleted, err = deletes.AppendDeleted(scan.Deleted, f.Path)
-		}
-		if err != nil {
-			return err
-		}
+	var err error
+	if scan.Deleted, err = l.deleted(ctx, cache, f); err != nil {
+		return err
 	}
 	file, err := cache.Open(ctx, l, f.Path, f.Size)
 	if err != nil {
@@ -168,6 +163,20 @@ func (l *Lake) read(ctx context.Context, f *File, fields []Field, use func(*colu
 			return err
 		}
 	}
+}
+
+// deleted returns the ascending rows of a readable file that other engines have deleted.
+func (l *Lake) deleted(ctx context.Context, cache *datafile.Cache, f *File) (rows []int64, _ error) {
+	for _, d := range f.Deletes {
+		deletes, err := cache.Open(ctx, l, d.Path, d.Size)
+		if err == nil {
+			rows, err = deletes.AppendDeleted(rows, f.Path)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return rows, nil
 }
 
 // again calls f with the current version for as long as that fails with ErrStale.

@@ -129,6 +129,9 @@ func (l *Lake) tend(ctx context.Context, v *Version) (errs error) {
 		})
 	}
 	step("merging files", func(v *Version) error { return v.merge(ctx, thorough) })
+	if thorough {
+		step("applying deletes", func(v *Version) error { return v.applyDeletes(ctx) })
+	}
 	return errs
 }
 
