@@ -22,6 +22,8 @@ import (
 	"github.com/hotfootdb/hotfoot/internal/admin/erase"
 	"github.com/hotfootdb/hotfoot/sink/iceberg"
 	"github.com/hotfootdb/hotfoot/test/testenv"
+	"github.com/hotfootdb/hotfoot/test/testenv/cloud"
+	"github.com/hotfootdb/hotfoot/test/testenv/postgres"
 )
 
 // erased is the greatest of the customers, so that it is also a bound in statistics.
@@ -229,4 +231,92 @@ Deleted.
 	n.Until(t, "the key is no longer parked", func() bool { return sums() == "[101 2]" })
 	n.Run("state", "rebuild", "totals", "--yes")
 	n.Until(t, "the table is rebuilt", func() bool { return sums() == "[1 2]" })
+}
+
+func TestDeleteReachesTheBucketAndAdoptedLogs(t *testing.T) {
+	t.Parallel()
+	minio := cloud.StartMinIO(t)
+	bucket, files := minio.NewBucket("logs"), t.TempDir()
+	a, b, c := testenv.NewNode(t), testenv.NewNode(t), testenv.NewNode(t)
+	nodes := []*testenv.Node{a, b, c}
+	yaml := fmt.Sprintf(`
+cluster: {join: [%s]}
+storage: {bucket: "s3://logs"}
+stateStore: {postgres: %q}
+tables:
+  events:
+    hashBy: customer
+    streams:
+      - iceberg: {name: lake, warehouse: %q}
+      - file: {name: files, encoder: json, dir: %q}
+state:
+  totals: {from: events, key: event, handler: 'function on_event(grain, e) assert(e.n ~= 21) grain.value.rows = (grain.value.rows or 0) + 1 end'}
+`, grpcAddresses(nodes...), postgres.Start(t).NewDatabase(t), t.TempDir(), files)
+	for _, n := range nodes {
+		n.Env = minio.Env
+		n.Configure(yaml).Launch()
+	}
+	var left []string
+	add := func(n *testenv.Node, first int) {
+		var events []client.Event
+		for i := first; i < first+3; i++ {
+			events = append(events, client.Event{"n": i, "event": fmt.Sprint("key", first), "customer": "bo"})
+		}
+		events[1]["customer"], left = erased, append(left, fmt.Sprint(first), fmt.Sprint(first+2))
+		ingest(t, n, "events", events...)
+	}
+	inBucket := func() string {
+		copied := t.TempDir()
+		for name, data := range bucket.Files() {
+			cloud.Folder{T: t, Dir: copied}.Put(name, data)
+		}
+		return filesWithErased(t, copied)
+	}
+	for _, n := range nodes {
+		n.Await(t, n.Ready)
+	}
+	a.Run("sql", "from nodes") // which waits for the cluster
+	for i, n := range nodes {
+		add(n, 10*i)
+		awaitSinks(t, n)
+		awaitState(t, n)
+	}
+	year := fmt.Sprint("year=", time.Now().UTC().Year())
+	require.NoError(t, os.RemoveAll(filepath.Join(files, year)))
+	obstacle := writeFile(t, files, year, "in the way of the next round")
+	add(b, 30)
+	wipe(t, c)
+	awaitLogs(t, a, 1)
+	require.NotEmpty(t, inBucket(), "the search must be able to find it")
+
+	t.Log("the node that has the deletion is lost part-way, with its disk")
+	asked, _ := json.Marshal(erase.Count{Table: "events", Where: "customer = '" + erased + "'"})
+	count := post(t, b, "/v1/deletions/count", string(asked), "Content-Type", "application/json")
+	var counted erase.Count
+	require.NoError(t, json.Unmarshal([]byte(count), &counted))
+	require.Equal(t, []int64{4, 4, 1}, []int64{counted.Rows, counted.Stored, counted.Parked})
+	resp, err := http.Post(b.URL("/v1/deletions"), "application/json", strings.NewReader(count))
+	require.NoError(t, err)
+	defer resp.Body.Close()
+	awaitDeletions(t, a, "sink files has rows to deliver first")
+	wipe(t, b)
+	awaitLogs(t, a, 2)
+	awaitDeletions(t, a, "sink files has rows to deliver first")
+	require.NoError(t, os.Remove(obstacle))
+	awaitDeletions(t, a, "[]")
+	require.Empty(t, filesWithErased(t, a.DataDir()))
+	a.Until(t, "the bucket has none of it", func() bool { return inBucket() == "" })
+
+	t.Log("the rows stay gone when every log is restored")
+	wipe(t, a)
+	for _, n := range nodes {
+		n.Launch()
+	}
+	awaitLogs(t, c, 0)
+	for _, table := range []string{"events", "history.events"} {
+		require.Equal(t, left, csvRows(c, "select n from "+table+" order by n"))
+	}
+	c.Until(t, "the key is no longer parked", func() bool {
+		return fmt.Sprint(csvRows(c, "select document->>'rows' as n from totals where key = 'key20'")) == "[2]"
+	})
 }

@@ -3,6 +3,7 @@ package cloud
 import (
 	"bytes"
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/hotfootdb/hotfoot/test/testenv"
 )
@@ -70,6 +72,9 @@ func (b minioBucket) Files() map[string][]byte {
 		must(b.t, err)
 		for _, object := range page.Contents {
 			got, err := b.Client.GetObject(context.Background(), &s3.GetObjectInput{Bucket: &b.name, Key: object.Key})
+			if errors.As(err, new(*types.NoSuchKey)) { // a running node has just removed it
+				continue
+			}
 			must(b.t, err)
 			files[*object.Key] = readAll(b.t, got.Body)
 		}
