@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -79,13 +80,19 @@ func (r *historyRun) start(i int) {
 
 // crashInDelivery loses a node's power after its commit to the lake, and before its cursor has moved.
 func (r *historyRun) crashInDelivery(i int) {
-	r.deliver(r.nodes[i])
-	r.ingest(r.nodes[i])
-	after := r.disks[i].Crash(r.rng)
-	r.deliver(r.nodes[i])
-	require.NoError(r.t, r.nodes[i].Close())
-	r.disks[i] = after
+	n, disk, cut := r.nodes[i], r.disks[i], new(sync.Once)
+	r.ingest(n)
+	end := n.Events.Snapshot().To
+	disk.SetFault(func(_, _ string) error {
+		if v := n.Delivery.Lake().Last(); v != nil && v.Positions[n.ID()] == end {
+			cut.Do(func() { r.disks[i] = disk.Crash(r.rng) })
+		}
+		return nil
+	})
+	r.deliver(n)
+	require.NoError(r.t, n.Close())
 	r.start(i)
+	require.Less(r.t, r.nodes[i].Events.Cursors()[0].Position, end)
 }
 
 func (r *historyRun) ingest(n *historytest.Node) {

@@ -168,6 +168,7 @@ func simulateTimers(t *testing.T, seed uint64) {
 			w.set(fault(rng))
 			n, err = startStateNode(w, clock, storage.TableConfig{Name: "events", HashBy: "timer"}, users)
 		}
+		n.store.Horizon() // likewise, if the clock stepped back before the store had first read it
 	}
 	restart(randomFault)
 	defer func() { allow(n.stop()) }()
