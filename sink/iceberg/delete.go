@@ -11,7 +11,6 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/hotfootdb/hotfoot/column"
-	"github.com/hotfootdb/hotfoot/sink/iceberg/datafile"
 )
 
 // Delete removes the rows at some positions of some logs, by rewriting the files that have them, and returns how many
@@ -75,12 +74,12 @@ func (v *Version) applyDeletes(ctx context.Context) error {
 		return err
 	}
 	var holding []*File
-	cache := datafile.NewCache(rewriteBytes)
+	open := v.lake.opener(ctx)
 	for _, f := range files {
 		if v.rewritable(f) != nil {
 			continue
 		}
-		if rows, err := v.lake.deleted(ctx, cache, f); err != nil {
+		if rows, err := f.DeletedRows(open); err != nil {
 			return err
 		} else if len(rows) > 0 {
 			holding = append(holding, f)

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hotfootdb/hotfoot/column"
+	"github.com/hotfootdb/hotfoot/sink/iceberg/datafile"
 )
 
 const (
@@ -75,6 +76,20 @@ func (f *File) Readable() error {
 		}
 	}
 	return nil
+}
+
+// DeletedRows returns the ascending rows of a readable data file that other engines have deleted.
+func (f *File) DeletedRows(open func(*File) (*datafile.File, error)) (rows []int64, _ error) {
+	for _, d := range f.Deletes {
+		deletes, err := open(d)
+		if err == nil {
+			rows, err = deletes.AppendDeleted(rows, f.Path)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return rows, nil
 }
 
 // manifestRef is an entry of a manifest list.

@@ -139,12 +139,12 @@ func (l *Lake) read(ctx context.Context, f *File, fields []Field, use func(*colu
 		scan.Columns = append(scan.Columns, column.Field{Name: key(field), Type: field.fileType()})
 		scan.Sources[key(field)] = datafile.Source{Fields: []datafile.Field{{ID: field.ID, Type: field.fileType()}}}
 	}
-	cache := datafile.NewCache(rewriteBytes) // so that neighbouring chunks come in one request
+	open := l.opener(ctx)
 	var err error
-	if scan.Deleted, err = l.deleted(ctx, cache, f); err != nil {
+	if scan.Deleted, err = f.DeletedRows(open); err != nil {
 		return err
 	}
-	file, err := cache.Open(ctx, l, f.Path, f.Size)
+	file, err := open(f)
 	if err != nil {
 		return err
 	} else if file.Len() != f.Rows {
@@ -165,18 +165,10 @@ func (l *Lake) read(ctx context.Context, f *File, fields []Field, use func(*colu
 	}
 }
 
-// deleted returns the ascending rows of a readable file that other engines have deleted.
-func (l *Lake) deleted(ctx context.Context, cache *datafile.Cache, f *File) (rows []int64, _ error) {
-	for _, d := range f.Deletes {
-		deletes, err := cache.Open(ctx, l, d.Path, d.Size)
-		if err == nil {
-			rows, err = deletes.AppendDeleted(rows, f.Path)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return rows, nil
+// opener returns what opens files through a cache of its own, so that neighbouring chunks come in one request.
+func (l *Lake) opener(ctx context.Context) func(*File) (*datafile.File, error) {
+	cache := datafile.NewCache(rewriteBytes)
+	return func(f *File) (*datafile.File, error) { return cache.Open(ctx, l, f.Path, f.Size) }
 }
 
 // again calls f with the current version for as long as that fails with ErrStale.

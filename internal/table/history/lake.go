@@ -277,18 +277,13 @@ func (r *reader) open(s slice) error {
 	if err := f.Readable(); err != nil || !mayMatch(f, q.Sources, q.Filter) {
 		return err
 	}
-	for _, deletes := range f.Deletes {
-		file, err := r.file(deletes)
-		if err == nil {
-			q.Deleted, err = file.AppendDeleted(q.Deleted, f.Path)
-		}
-		if err != nil {
-			return err
-		}
+	deleted, err := f.DeletedRows(r.file)
+	if err != nil {
+		return err
 	}
 	file, err := r.file(f)
 	if err == nil {
-		q.From, q.To = s.from, s.to
+		q.From, q.To, q.Deleted = s.from, s.to, deleted
 		r.scanner = file.Scan(q)
 	}
 	return err
