@@ -28,12 +28,7 @@ func TestAnyJSONOverThreeNodesIsReadBackBySQLTheConnectorAndTheLake(t *testing.T
 	for seed := range seeds {
 		yaml += fmt.Sprintf("  t%d: {compact: {interval: 1, encoder: parquet, file: {dir: %s/t%[1]d}}}\n", seed, lake)
 	}
-	for _, n := range nodes {
-		n.Configure(yaml).Launch()
-	}
-	for _, n := range nodes {
-		n.Await(t, n.Ready)
-	}
+	startAll(t, nodes, yaml)
 	sent := make([][]anyjson.Event, seeds)
 	for seed := range seeds {
 		rng, table := rand.New(rand.NewPCG(uint64(seed), 0)), fmt.Sprint("t", seed)

@@ -59,9 +59,9 @@ tables:
       - iceberg: {name: lake, warehouse: %q}
       - file: {name: files, encoder: parquet, dir: %q, filter: 'function main(row) if row.n == 21 then error("no") end return true end'}
 `, grpcAddresses(nodes...), lake, files)
+	startAll(t, nodes, yaml)
 	folders := []string{lake}
 	for _, n := range nodes {
-		n.Configure(yaml).Launch()
 		folders = append(folders, n.DataDir())
 	}
 	// Of each ten rows, the one that ends in 1 is the customer's, and the one that ends in 2 is of the bad batch.
@@ -81,9 +81,6 @@ tables:
 			events = append(events, e)
 		}
 		ingest(t, n, "events", events...)
-	}
-	for _, n := range nodes {
-		n.Await(t, n.Ready)
 	}
 	nodes[0].Run("sql", "from nodes") // which waits for the cluster
 	add(nodes[0], 0)
@@ -252,10 +249,7 @@ tables:
 state:
   totals: {from: events, key: event, handler: 'function on_event(grain, e) assert(e.n ~= 21) grain.value.rows = (grain.value.rows or 0) + 1 end'}
 `, grpcAddresses(nodes...), postgres.Start(t).NewDatabase(t), t.TempDir(), files)
-	for _, n := range nodes {
-		n.Env = minio.Env
-		n.Configure(yaml).Launch()
-	}
+	startAll(t, nodes, yaml, minio.Env...)
 	var left []string
 	add := func(n *testenv.Node, first int) {
 		var events []client.Event
@@ -271,9 +265,6 @@ state:
 			cloud.Folder{T: t, Dir: copied}.Put(name, data)
 		}
 		return filesWithErased(t, copied)
-	}
-	for _, n := range nodes {
-		n.Await(t, n.Ready)
 	}
 	a.Run("sql", "from nodes") // which waits for the cluster
 	for i, n := range nodes {

@@ -58,13 +58,7 @@ stateStore: {postgres: %q}
 state: {totals: {from: eventlog, key: event, mutate: {$increment: {rows: 1}}}}
 tables: {eventlog: {compact: {interval: 1, encoder: json, s3: {bucket: lake, endpoint: %q}, iceberg: {warehouse: "s3://logs/warehouse"}}}}
 `, grpcAddresses(nodes...), postgres.Start(t).NewDatabase(t), minio.Endpoint)
-	for _, n := range nodes {
-		n.Env = minio.Env
-		n.Configure(yaml).Launch()
-	}
-	for _, n := range nodes {
-		n.Await(t, n.Ready)
-	}
+	startAll(t, nodes, yaml, minio.Env...)
 	signal := func(n *testenv.Node, s syscall.Signal) { require.NoError(t, n.Cmd.Process.Signal(s)) }
 
 	all := dialAll(t, nodes)

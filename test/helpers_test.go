@@ -42,6 +42,18 @@ func grpcAddresses(nodes ...*testenv.Node) string {
 	return strings.Join(list, ",")
 }
 
+// startAll starts some nodes together, with one config and environment, and waits until each is ready.
+func startAll(t *testing.T, nodes []*testenv.Node, config string, env ...string) {
+	t.Helper()
+	for _, n := range nodes {
+		n.Env = env
+		n.Configure(config).Launch()
+	}
+	for _, n := range nodes {
+		n.Await(t, n.Ready)
+	}
+}
+
 // dial returns a Go client that is patient enough to outlast restarts, unless opts give it another timeout.
 func dial(t *testing.T, n *testenv.Node, opts ...client.Option) *client.Client {
 	return dialAll(t, []*testenv.Node{n}, opts...)

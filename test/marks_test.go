@@ -71,13 +71,7 @@ state:
     key: user
     handler: 'function on_event(grain, e) if e.n == (grain.value.run or 0) then grain.value.run = e.n + 1 end end'
 `, grpcAddresses(nodes...), postgres.Start(t).NewDatabase(t), feeds[0].writers, feeds[1].writers, feeds[2].writers)
-	for _, n := range nodes {
-		n.Env = feeds[2].env
-		n.Configure(config).Launch()
-	}
-	for _, n := range nodes {
-		n.Await(t, n.Ready)
-	}
+	startAll(t, nodes, config, feeds[2].env...)
 
 	// The ways in: three queues, a producer, a caller's keys over HTTP, and a file. Clicks come in order for each user.
 	const users, fileRows = 12, 1000
